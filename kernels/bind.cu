@@ -1,0 +1,48 @@
+// Linked into a user's module in place of the built-in heap. The loader fills `cuheap_bound_heap`.
+// nvcc: -arch=sm_70 -rdc=true
+#define CUHEAP_LAYOUT_IS_RESIDENT
+#include <cuheap/heap.cuh>
+
+#ifdef CUHEAP_SIMULATOR
+// The process has its own functions by these names; the linker's --wrap sends the module here.
+#define BOUND(name) __wrap_##name
+#else
+#define BOUND(name) name
+#endif
+
+// Weak, because a module may define its own operators on top of `malloc`.
+#define OPERATOR __device__ __attribute__((weak))
+
+extern "C" {
+
+__constant__ cuheap::Heap cuheap_bound_heap;
+
+__device__ __noinline__ void *BOUND(malloc)(size_t size) noexcept {
+  return cuheap_bound_heap.malloc(size);
+}
+
+__device__ __noinline__ void BOUND(free)(void *block) noexcept { cuheap_bound_heap.free(block); }
+
+// What nvcc turns `__nv_aligned_device_malloc` into.
+__device__ __noinline__ void *__cuda_syscall_aligned_malloc(size_t size, size_t align) {
+  return cuheap_bound_heap.aligned_malloc(size, align);
+}
+
+// `operator new` and `operator delete`, for compilers that leave them to the linker.
+#define NEW(name)                                                                                  \
+  OPERATOR void *BOUND(name)(size_t size) { return BOUND(malloc)(size); }                          \
+  OPERATOR void *BOUND(name##St11align_val_t)(size_t size, size_t align) {                         \
+    return __cuda_syscall_aligned_malloc(size, align);                                             \
+  }
+
+#define DELETE(name)                                                                               \
+  OPERATOR void BOUND(name)(void *block) { BOUND(free)(block); }                                   \
+  OPERATOR void BOUND(name##m)(void *block, size_t) { BOUND(free)(block); }                        \
+  OPERATOR void BOUND(name##St11align_val_t)(void *block, size_t) { BOUND(free)(block); }          \
+  OPERATOR void BOUND(name##mSt11align_val_t)(void *block, size_t, size_t) { BOUND(free)(block); }
+
+NEW(_Znwm)
+NEW(_Znam)
+DELETE(_ZdlPv)
+DELETE(_ZdaPv)
+}

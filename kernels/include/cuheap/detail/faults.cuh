@@ -1,0 +1,38 @@
+// Counts failed requests and bad frees, and keeps the first of each for the host's message.
+#pragma once
+
+#include "layout.cuh"
+
+namespace cuheap {
+namespace detail {
+
+// Called together by `lanes`, each of which is about to return null.
+CUHEAP_OUTLINED void count_failures(const Layout &heap, u32 lanes, u64 size) {
+  FaultLog &log = heap.control->faults.value;
+  // Lanes that asked for the same size count as one, if 32 times that size cannot overflow.
+  const u32 peers = lanes_matching(lanes, size >> 31 ? ~lane_id() : static_cast<u32>(size));
+  if ((peers & lanes_below()) == 0) {
+    Stripe &stripe = heap.stripes[place_hint() & heap.stripe_mask];
+    const u64 bytes = size * count_bits(peers);
+    fetch_add<Order::relaxed>(&stripe.failed_requests, u64(count_bits(peers)));
+    const u64 before = fetch_add<Order::relaxed>(&stripe.failed_bytes, bytes);
+    if (load(&log.any_failure) == 0) {
+      if (fetch_or<Order::relaxed>(&log.first_failure_taken, 1u) == 0)
+        store(&log.first_failed_size, size);
+      tell_host(heap.host_flag, 1);
+      store(&log.any_failure, 1u);
+    }
+    if (before + bytes < before) store(&log.failed_bytes_overflowed, 1ull);
+  }
+  // A lane that writes through its null kills the context, so the host must have been told by then.
+  sync_lanes(lanes);
+}
+
+CUHEAP_DEVICE void count_bad_free(const Layout &heap, const void *address) {
+  FaultLog &log = heap.control->faults.value;
+  if (fetch_add<Order::relaxed>(&log.bad_frees, 1ull) == 0)
+    store(&log.first_bad_free, reinterpret_cast<u64>(address));
+}
+
+} // namespace detail
+} // namespace cuheap

@@ -1,0 +1,182 @@
+// The pool of free pages, from which slabs and spans take runs.
+//
+// Each search draws its starting page from the rover, so searches that run at once do not collide.
+// The pool word counts the free pages:
+//
+//   63      25  24       23    0
+//   | version | frozen | count |
+//
+// A page is counted before it enters the pool's set and uncounted after it has left, so a count of
+// zero proves that there is none. Every change of the count changes the version.
+#pragma once
+
+#include "page_set.cuh"
+
+namespace cuheap {
+namespace detail {
+
+constexpr u64 pool_frozen = 1ull << 24;
+constexpr u64 pool_version_step = pool_frozen << 1;
+
+CUHEAP_DEVICE u32 free_pages(u64 pool) { return static_cast<u32>(pool & (pool_frozen - 1)); }
+CUHEAP_DEVICE u64 pool_version(u64 pool) { return pool & ~(pool_version_step - 1); }
+
+struct Run {
+  u32 first;
+  u32 pages; // Zero when there is no run.
+};
+
+// The rover is a lap number above a page number. All who saw one lap start the same next one.
+CUHEAP_DEVICE void start_next_lap(const Layout &heap, u64 rover) {
+  const u64 next = (rover | ~0u) + 1;
+  if (next == 0) {
+    store(&heap.control->rover.value, next);
+  } else {
+    fetch_max<Order::relaxed>(&heap.control->rover.value, next);
+  }
+}
+
+// The bits of `page`'s word that lie from `page` up to `end`.
+CUHEAP_DEVICE u64 run_bits(u32 page, u32 end) {
+  return low_bits<u64>(smaller(end - page, 64u)) << page % 64;
+}
+
+CUHEAP_DEVICE void insert_run(const Layout &heap, u32 page, u32 end) {
+  for (; page < end; page = (page | 63) + 1)
+    PageSet(heap, pool_set).insert(page / 64, run_bits(page, end));
+}
+
+// Returns pages whose states already say that they are free.
+CUHEAP_DEVICE void return_pages(const Layout &heap, Run run) {
+  const u64 pool =
+      fetch_add<Order::relaxed>(&heap.control->pool.value, pool_version_step + run.pages);
+  const u64 rover = load(&heap.control->rover.value);
+  insert_run(heap, run.first, run.first + run.pages);
+  // Keeping the rover within twice the pages in use leaves the arena's end whole for long spans.
+  const u32 used = heap.pages - free_pages(pool) - run.pages;
+  if (static_cast<u32>(rover) > 2 * used) start_next_lap(heap, rover);
+}
+
+// The first run of `pages` free pages from `from` on whose address is a multiple of `align` pages,
+// or `no_page`. Adds the free pages that it passes to `seen`.
+CUHEAP_DEVICE u32 find_run(const Layout &heap, u32 from, u32 pages, u32 align, u32 &seen) {
+  const PageSet pool(heap, pool_set);
+  const u32 skew = static_cast<u32>(reinterpret_cast<u64>(heap.arena) >> heap.page_shift);
+  u32 start = from; // No page from here up to the one being looked at is in use.
+  for (u32 word = from / 64; word < leaf_words(heap);) {
+    const u64 free = load<Order::acquire>(pool.leaf(word));
+    seen += count_bits(free);
+    for (u64 used = ~free & ~0ull << (larger(start, word * 64) % 64);;) {
+      const u32 end = word * 64 + (used == 0 ? 64 : lowest_bit(used));
+      const u32 first = start + ((0 - skew - start) & (align - 1));
+      if (first + pages <= end) return first;
+      if (used == 0) break;
+      const u64 past_used = used + (used & (0 - used)); // Carries through the lowest used pages.
+      start = word * 64 + (past_used == 0 ? 64 : lowest_bit(past_used));
+      used &= past_used;
+    }
+    word += 1;
+    if (free == 0) {
+      word = pool.next_word(word);
+      start = word * 64;
+    }
+  }
+  return no_page;
+}
+
+// Takes up to `most` pages that follow each other from `first`, or none if fewer than `least` do.
+CUHEAP_DEVICE u32 claim_run(const Layout &heap, u32 first, u32 least, u32 most) {
+  const PageSet pool(heap, pool_set);
+  const u32 end = smaller(first + most, heap.pages);
+  u32 page = first;
+  while (page < end) {
+    const u64 wanted = run_bits(page, end);
+    const u64 won = pool.remove(page / 64, wanted);
+    const u64 lost = wanted & ~won;
+    const u64 kept = won & ((lost & (0 - lost)) - 1);
+    if (won != kept) pool.insert(page / 64, won & ~kept);
+    page += count_bits(kept);
+    if (lost != 0) break;
+  }
+  if (page - first < least) {
+    insert_run(heap, first, page);
+    return 0;
+  }
+  // Release: whoever sees the pages uncounted must also see the holder that the caller counted for
+  // them. Pairs with the acquire in `class_is_exhausted`.
+  fetch_add<Order::release>(&heap.control->pool.value, pool_version_step - (page - first));
+  return page - first;
+}
+
+// One search, from the rover to the arena's end. `first` is `no_page` if it reached the end.
+CUHEAP_OUTLINED Run search_from_rover(const Layout &heap, u32 least, u32 most, u32 align) {
+  const u64 rover = fetch_add<Order::relaxed>(&heap.control->rover.value, u64(most));
+  const u32 from = static_cast<u32>(rover);
+  u32 seen = 0;
+  const u32 first = find_run(heap, from, least, align, seen);
+  if (first == no_page) {
+    start_next_lap(heap, rover);
+    return {no_page, 0};
+  }
+  if (first != from)
+    fetch_max<Order::relaxed>(&heap.control->rover.value, rover - from + first + most);
+  return {first, claim_run(heap, first, least, most)};
+}
+
+// From one to `most` pages in a row, or none if the pool is empty.
+CUHEAP_DEVICE Run take_some_pages(const Layout &heap, u32 most) {
+  for (;;) {
+    const u64 pool = load(&heap.control->pool.value);
+    if (free_pages(pool) == 0) return {no_page, 0};
+    if ((pool & pool_frozen) == 0) {
+      const Run run = search_from_rover(heap, 1, most, 1);
+      if (run.pages != 0) return run;
+      if (run.first != no_page) continue;
+    }
+    pause();
+  }
+}
+
+// The last word on whether a run exists. The caller has frozen the pool, so no new search starts,
+// and soon a scan meets every counted page while the count stands still.
+CUHEAP_OUTLINED u32 search_frozen_pool(const Layout &heap, u32 pages, u32 align) {
+  for (;; pause()) {
+    const u64 pool = load<Order::acquire>(&heap.control->pool.value);
+    u32 seen = 0;
+    const u32 first = find_run(heap, 0, pages, align, seen);
+    if (first != no_page) {
+      if (claim_run(heap, first, pages, pages) != 0) return first;
+    } else if (seen == free_pages(pool) && load(&heap.control->pool.value) == pool) {
+      if (align == 1) store(&heap.control->missing_run.value, pool_version(pool) | pages);
+      return no_page;
+    }
+  }
+}
+
+// Exactly `pages` pages in a row, or `no_page` if the pool has no such run.
+CUHEAP_DEVICE u32 take_run(const Layout &heap, u32 pages, u32 align) {
+  u64 *const pool_word = &heap.control->pool.value;
+  for (u32 laps = 0;;) {
+    const u64 pool = load(pool_word);
+    const u64 missing = load(&heap.control->missing_run.value);
+    if (free_pages(pool) < pages) return no_page;
+    if (missing != 0 && pool_version(missing) == pool_version(pool) && free_pages(missing) <= pages)
+      return no_page;
+    if (pool & pool_frozen) {
+      pause(1024);
+    } else if (laps < 2) {
+      const Run run = search_from_rover(heap, pages, pages, align);
+      if (run.pages != 0) return run.first;
+      laps += run.first == no_page;
+    } else if (fetch_or<Order::acquire>(pool_word, pool_frozen) & pool_frozen) {
+      laps = 1;
+    } else {
+      const u32 first = search_frozen_pool(heap, pages, align);
+      fetch_and<Order::release>(pool_word, ~pool_frozen);
+      return first;
+    }
+  }
+}
+
+} // namespace detail
+} // namespace cuheap

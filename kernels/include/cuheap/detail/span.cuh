@@ -1,0 +1,44 @@
+// Spans: a run of whole pages for one block that is too large, or too aligned, for a slot.
+#pragma once
+
+#include "cursor.cuh"
+#include "registry.cuh"
+
+namespace cuheap {
+namespace detail {
+
+// `size` and `align` are at most `arena_bytes`. Returns null if no run is free.
+CUHEAP_OUTLINED void *allocate_span(const Layout &heap, u64 size, u64 align) {
+  const u32 align_pages = span_pages(heap, align);
+  u32 first;
+#pragma unroll 1
+  for (bool flushed = false;; flushed = true) {
+    // Read before the search: a flush that ends during it may free pages behind it.
+    const bool cursors_hold_pages = any_cursor_is_active(heap);
+    first = take_run(heap, span_pages(heap, size), align_pages);
+    if (first != no_page) break;
+    if (flushed || !cursors_hold_pages) return nullptr;
+    flush_cursors(heap);
+  }
+  store(span_size(heap, first), size);
+#pragma unroll 1
+  for (u32 i = 1; i < span_pages(heap, size); ++i)
+    store(heap.states + first + i, state_span_tail | i);
+  store(heap.states + first, state_span_head);
+  return page_start(heap, first);
+}
+
+// False if no span starts at `first`, or another lane freed it first.
+CUHEAP_OUTLINED bool release_span(const Layout &heap, u32 first) {
+  if (compare_exchange<Order::acquire>(heap.states + first, state_span_head, state_free) !=
+      state_span_head)
+    return false;
+  const u32 pages = span_pages(heap, load(span_size(heap, first)));
+#pragma unroll 1
+  for (u32 i = 1; i < pages; ++i) store(heap.states + first + i, state_free);
+  return_pages(heap, {first, pages});
+  return true;
+}
+
+} // namespace detail
+} // namespace cuheap

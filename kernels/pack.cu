@@ -1,0 +1,38 @@
+// The kernels that the host runs on a heap. No other kernel uses the heap meanwhile.
+//
+//   all live blocks:  count_blocks, number_blocks, list_blocks, and then as for rows
+//   rows:             measure_rows, place_rows, copy_rows, and for a drain free_rows or free_all
+#include "pack/copy.cuh"
+#include "pack/free.cuh"
+#include "pack/measure.cuh"
+
+using namespace cuheap::detail;
+
+#define KERNEL extern "C" __global__ void __launch_bounds__(pack_threads)
+
+KERNEL cuheap_count_blocks(Layout heap, Job job) { count_blocks(heap, job); }
+KERNEL cuheap_number_blocks(Layout heap, Job job) { number_blocks(heap, job); }
+KERNEL cuheap_list_blocks(Layout heap, Job job) { list_blocks(heap, job); }
+KERNEL cuheap_measure_rows(Layout heap, Job job) { measure_rows(heap, job); }
+KERNEL cuheap_place_rows(Layout heap, Job job) { place_rows(heap, job); }
+KERNEL cuheap_copy_rows(Layout, Job job) { copy_rows(job); }
+
+KERNEL cuheap_free_rows(Layout heap, Job job) {
+  if (job.outcome->status == packed) free_rows(heap, job);
+}
+
+KERNEL cuheap_free_all(Layout heap, Job job) {
+  if (job.outcome->status == packed) wipe(heap);
+}
+
+KERNEL cuheap_reset(Layout heap) { wipe(heap); }
+KERNEL cuheap_census(Layout heap, Census *census) { take_census(heap, census); }
+
+// `block->start` holds the address to look up.
+KERNEL cuheap_locate(Layout heap, Block *block) {
+  if (grid_thread() == 0) *block = locate(heap, block->start);
+}
+
+KERNEL cuheap_free_block(Layout heap, const void *start) {
+  if (grid_thread() == 0) release(heap, start);
+}

@@ -1,0 +1,99 @@
+// Walks the registry: counts, lists and totals the live blocks, in address order.
+#pragma once
+
+#include "scan.cuh"
+
+namespace cuheap {
+namespace detail {
+
+CUHEAP_DEVICE u32 live_words(const Layout &heap, u32 state) {
+  return is_slab(state) ? (slab_capacity(heap, class_of_state(state)) + 31) / 32 : 0;
+}
+
+// Has some whole warp call `visit(page, state)` for each page that is not free. Neighbouring pages
+// go to different warps, since the pages in use lie close together.
+template <class Visit> CUHEAP_DEVICE void for_each_used_page(const Layout &heap, Visit visit) {
+  const u32 warps = static_cast<u32>(grid_threads() / warp_lanes);
+  for (u32 base = static_cast<u32>(grid_thread() / warp_lanes); base < heap.pages;
+       base += warps * warp_lanes) {
+    const u32 page = base + lane_id() * warps;
+    const u32 state = page < heap.pages ? heap.states[page] : state_free;
+    for (u32 used = ballot(all_lanes, state != state_free); used != 0; used &= used - 1)
+      visit(base + lowest_bit(used) * warps, shuffle(all_lanes, state, lowest_bit(used)));
+  }
+}
+
+// Counts the blocks that start in each page.
+CUHEAP_DEVICE void count_blocks(const Layout &heap, const Job &job) {
+  const Chunk chunk(heap.pages);
+  u64 sum = 0;
+  for (u64 i = chunk.begin + threadIdx.x; i < smaller<u64>(chunk.end, heap.pages);
+       i += pack_threads) {
+    const u32 page = static_cast<u32>(i), state = heap.states[page];
+    // The bits past a slab's capacity are clear, so whole groups of four words can be read.
+    const uint4 *const live =
+        reinterpret_cast<const uint4 *>(heap.live + live_index(heap, page, 0));
+    const u32 groups = (live_words(heap, state) + 3) / 4;
+    u32 blocks = state == state_span_head;
+#pragma unroll 8
+    for (u32 group = 0; group < groups; ++group) {
+      const uint4 bits = load_constant(live + group);
+      blocks += count_bits(bits.x) + count_bits(bits.y) + count_bits(bits.z) + count_bits(bits.w);
+    }
+    job.page_ends[page] = blocks;
+    sum += blocks;
+  }
+  sum = scan_thread_block(sum, Add()).total;
+  if (threadIdx.x == 0) job.partials[blockIdx.x].sum = sum;
+}
+
+CUHEAP_DEVICE void number_blocks(const Layout &heap, const Job &job) {
+  scan_sizes(job.page_ends, heap.pages, job.partials, 0);
+  if (blockIdx.x != gridDim.x - 1) return;
+  const u64 blocks = sum_partials(job.partials, gridDim.x);
+  if (threadIdx.x == 0) job.outcome->rows = blocks;
+}
+
+// Has the lanes of a warp call `visit(slot, number)` for the live slots of one slab, which are
+// numbered from zero in address order.
+template <class Visit>
+CUHEAP_DEVICE void for_each_live_slot(const Layout &heap, u32 page, u32 state, Visit visit) {
+  const u32 words = live_words(heap, state);
+  u32 before = 0;
+  for (u32 base = 0; base < words; base += warp_lanes) {
+    const u32 word = base + lane_id();
+    const u32 mine = word < words ? heap.live[live_index(heap, page, word * 32)] : 0;
+    for (u32 left = ballot(all_lanes, mine != 0); left != 0; left &= left - 1) {
+      const u32 bits = shuffle(all_lanes, mine, lowest_bit(left));
+      if (bits >> lane_id() & 1)
+        visit((base + lowest_bit(left)) * 32 + lane_id(),
+              before + count_bits(bits & lanes_below()));
+      before += count_bits(bits);
+    }
+  }
+}
+
+CUHEAP_DEVICE void list_blocks(const Layout &heap, const Job &job) {
+  if (job.outcome->rows > job.row_capacity) return;
+  for_each_used_page(heap, [&](u32 page, u32 state) {
+    u64 *const sources = job.sources + (page == 0 ? 0 : job.page_ends[page - 1]);
+    const u64 start = reinterpret_cast<u64>(page_start(heap, page));
+    if (state == state_span_head && lane_id() == 0) *sources = start;
+    for_each_live_slot(heap, page, state, [&](u32 slot, u32 number) {
+      sources[number] = start + slot * slot_bytes(class_of_state(state));
+    });
+  });
+}
+
+// Has some thread of the grid call `visit(size)` for each live block.
+template <class Visit> CUHEAP_DEVICE void for_each_size(const Layout &heap, Visit visit) {
+  for_each_used_page(heap, [&](u32 page, u32 state) {
+    if (state == state_span_head && lane_id() == 0) visit(*span_size(heap, page));
+    for_each_live_slot(heap, page, state, [&](u32 slot, u32) {
+      visit(recorded_slot_size(heap, page, class_of_state(state), slot));
+    });
+  });
+}
+
+} // namespace detail
+} // namespace cuheap
