@@ -1,0 +1,76 @@
+//! Decides whether an image can be put on a heap. Nothing may stay on the built-in heap unnoticed.
+
+use super::ptx::{self, Declarations};
+use crate::{layout, Error, Result};
+
+/// Far above any module that a driver compiles in reasonable time.
+const MAX_PTX_BYTES: usize = 512 << 20;
+
+const ELF_MAGIC: &[u8] = b"\x7fELF";
+const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+const HEAP_FUNCTIONS: [&str; 3] = ["malloc", "free", "__cuda_syscall_aligned_malloc"];
+const OPERATOR_PREFIXES: [&str; 4] = ["_Znwm", "_Znam", "_ZdlPv", "_ZdaPv"];
+const RUNTIME_FUNCTIONS: [&str; 4] =
+    ["cudaMalloc", "cudaFree", "__cudaCDP2Malloc", "__cudaCDP2Free"];
+
+pub struct Admitted {
+    /// Ends in its only NUL.
+    pub text: Vec<u8>,
+    pub declarations: Declarations,
+    /// Whether it calls `malloc`, `free`, `new` or `delete`.
+    pub needs_binding: bool,
+}
+
+pub fn admit(image: &[u8]) -> Result<Admitted> {
+    let refuse = |reason: String| Err(Error::bad_module(reason));
+    if image.len() > MAX_PTX_BYTES {
+        return refuse(format!(
+            "it has {} bytes, and the limit is {MAX_PTX_BYTES}. Split it.",
+            image.len()
+        ));
+    }
+    if image.starts_with(ELF_MAGIC) || image.starts_with(FATBIN_MAGIC) {
+        return refuse(
+            "it is a cubin or a fatbin, whose calls to `malloc` cannot be checked or \
+                       redirected. Compile it with `nvcc -ptx`."
+                .into(),
+        );
+    }
+    let text = image.strip_prefix(BYTE_ORDER_MARK).unwrap_or(image);
+    let text = &text[..text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
+    if let Some(at) = text.iter().position(|&byte| byte == 0) {
+        return refuse(format!("it has a NUL at byte {at}, so it is not PTX text. Compile it with `nvcc -ptx`, and keep it in UTF-8."));
+    }
+
+    let declarations = ptx::scan(text);
+    if !declarations.has_version {
+        return refuse(format!(
+            "its {} bytes have no `.version` line, so it is not PTX. Compile CUDA source with `nvcc -ptx` first.",
+            text.len()
+        ));
+    }
+    let (defined, external) = (&declarations.defined_functions, &declarations.external_functions);
+    if let Some(name) = defined.iter().find(|name| HEAP_FUNCTIONS.contains(&name.as_str())) {
+        return refuse(format!("it defines its own `{name}`, so its blocks would not be on this heap. Remove or rename that function."));
+    }
+    if let Some(name) = external.iter().find(|name| RUNTIME_FUNCTIONS.contains(&name.as_str())) {
+        return refuse(format!(
+            "it calls device-side `cudaMalloc` or `cudaFree` (as `{name}`), which always use the built-in \
+             heap. Call `malloc` and `free` instead."
+        ));
+    }
+    if let Some(other) = declarations.layouts.iter().find(|&&version| version != layout::VERSION) {
+        return refuse(format!(
+            "it was built against version {other} of the heap's layout, and this is version {}. Compile it \
+             again with the headers in `cuheap::INCLUDE_DIR`.",
+            layout::VERSION
+        ));
+    }
+    let needs_binding = external.iter().any(|name| {
+        HEAP_FUNCTIONS.contains(&name.as_str())
+            || OPERATOR_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    });
+    Ok(Admitted { text: [text, b"\0"].concat(), declarations, needs_binding })
+}

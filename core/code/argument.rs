@@ -1,0 +1,47 @@
+//! What can be passed to a kernel.
+
+use crate::plain::as_bytes;
+use crate::{Buffer, Context, DevicePtr, Heap, Plain};
+
+/// A kernel argument: a [`Plain`] value, a [`Buffer`] for a pointer, or a [`Heap`] for a `cuheap::Heap`.
+pub trait Argument: Sealed {}
+
+impl<T: Sealed> Argument for T {}
+
+pub trait Sealed {
+    fn value(&self) -> Value<'_>;
+}
+
+pub enum Value<'a> {
+    Bytes(&'a [u8]),
+    Pointer(DevicePtr, &'a Context),
+    Heap(&'a Heap),
+}
+
+impl Value<'_> {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Pointer(address, _) => as_bytes(std::slice::from_ref(address)),
+            Self::Heap(heap) => as_bytes(std::slice::from_ref(heap.layout())),
+        }
+    }
+}
+
+impl<T: Plain> Sealed for T {
+    fn value(&self) -> Value<'_> {
+        Value::Bytes(as_bytes(std::slice::from_ref(self)))
+    }
+}
+
+impl<T: Plain> Sealed for Buffer<T> {
+    fn value(&self) -> Value<'_> {
+        Value::Pointer(self.address(), self.stream().context())
+    }
+}
+
+impl Sealed for Heap {
+    fn value(&self) -> Value<'_> {
+        Value::Heap(self)
+    }
+}

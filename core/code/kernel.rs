@@ -1,0 +1,186 @@
+//! Launching a user's kernel, with everything checked that can be.
+
+use super::argument::Value;
+use super::{Argument, Function, Module};
+use crate::driver::call;
+use crate::{sys, Error, Heap, Result, Stream};
+use std::fmt;
+
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+
+/// The size of a grid or of a thread block. Make it from a `u32`, a `[u32; 2]` or a `[u32; 3]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dim([u32; 3]);
+
+impl From<u32> for Dim {
+    fn from(x: u32) -> Self {
+        Self([x, 1, 1])
+    }
+}
+
+impl From<[u32; 2]> for Dim {
+    fn from([x, y]: [u32; 2]) -> Self {
+        Self([x, y, 1])
+    }
+}
+
+impl From<[u32; 3]> for Dim {
+    fn from(size: [u32; 3]) -> Self {
+        Self(size)
+    }
+}
+
+/// A kernel that is ready to launch. It keeps its module and heap alive.
+#[derive(Clone)]
+pub struct Kernel {
+    module: Module,
+    name: String,
+    function: Function,
+    parameters: Vec<Option<u64>>,
+    max_threads: u32,
+    shared_bytes: u32,
+}
+
+impl Kernel {
+    pub(super) fn new(
+        module: &Module,
+        name: &str,
+        function: Function,
+        parameters: Vec<Option<u64>>,
+    ) -> Result<Self> {
+        let (context, mut threads) = (module.0.loaded.context(), 0);
+        // SAFETY: the function is alive, and the result goes to a live `int`.
+        unsafe {
+            call!(
+                context,
+                cuFuncGetAttribute(
+                    &mut threads,
+                    sys::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+                    function.0
+                )
+            )
+        }?;
+        let (module, name) = (module.clone(), name.into());
+        Ok(Self {
+            module,
+            name,
+            function,
+            parameters,
+            max_threads: threads as u32,
+            shared_bytes: 0,
+        })
+    }
+
+    /// The same kernel, with `bytes` of `extern __shared__` memory for each thread block.
+    ///
+    /// # Errors
+    /// If the device has less than that.
+    pub fn with_shared_memory(mut self, bytes: u32) -> Result<Self> {
+        // Every kernel may have this much without asking.
+        if bytes > 48 << 10 {
+            let (context, attribute) = (
+                self.module.0.loaded.context(),
+                sys::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+            );
+            // SAFETY: the function is alive.
+            unsafe {
+                call!(
+                    context,
+                    cuFuncSetAttribute(
+                        self.function.0,
+                        attribute,
+                        bytes.min(i32::MAX as u32) as i32
+                    )
+                )
+            }?;
+        }
+        self.shared_bytes = bytes;
+        Ok(self)
+    }
+
+    /// Queues the kernel on `stream`, and returns without waiting for it.
+    ///
+    /// On any stream, the launch is ordered with the host's work on the heaps that it uses: the
+    /// module's, and those among the arguments.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`], before anything runs, if the arguments have the wrong count or sizes,
+    /// if the grid or thread block is empty or too large, or if contexts are mixed.
+    ///
+    /// # Safety
+    /// The arguments must have the types that the kernel declares, and with them and this grid, the
+    /// kernel must touch only memory that it may. On the simulator it runs inside this process.
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        grid: impl Into<Dim>,
+        block: impl Into<Dim>,
+        arguments: &[&dyn Argument],
+    ) -> Result<()> {
+        let shape = [grid.into().0, block.into().0];
+        let values: Vec<_> = arguments.iter().map(|argument| argument.value()).collect();
+        self.check_shape(shape)?;
+        self.check_arguments(stream, &values)?;
+        let passed = values.iter().filter_map(|value| match value {
+            Value::Heap(heap) => Some(*heap),
+            _ => None,
+        });
+        let _visits = Heap::visit(passed.chain(&self.module.0.heap).collect(), stream)?;
+        let mut pointers: Vec<_> = values.iter().map(|value| value.bytes().as_ptr()).collect();
+        // SAFETY: the context and the sizes are checked, and the caller vouches for the rest.
+        unsafe { self.function.enqueue(stream, shape, self.shared_bytes, &mut pointers) }
+    }
+
+    fn check_shape(&self, [grid, block]: [[u32; 3]; 2]) -> Result<()> {
+        for (what, size, most) in [("grid", grid, MAX_GRID), ("thread block", block, MAX_BLOCK)] {
+            if size.iter().zip(most).any(|(along, most)| !(1..=most).contains(along)) {
+                return Err(self.refuse(format!(
+                    "its {what} is {size:?}, and must be from [1, 1, 1] to {most:?}"
+                )));
+            }
+        }
+        match block.iter().product::<u32>() {
+            threads if threads <= self.max_threads => Ok(()),
+            threads => Err(self.refuse(format!(
+                "its thread block has {threads} threads, and it allows {}",
+                self.max_threads
+            ))),
+        }
+    }
+
+    fn check_arguments(&self, stream: &Stream, values: &[Value]) -> Result<()> {
+        stream.check_context(self.module.0.loaded.context(), "kernel")?;
+        if values.len() != self.parameters.len() {
+            return Err(self.refuse(format!(
+                "it takes {} arguments, and got {}",
+                self.parameters.len(),
+                values.len()
+            )));
+        }
+        for (index, (value, expected)) in values.iter().zip(&self.parameters).enumerate() {
+            let (number, given) = (index + 1, value.bytes().len() as u64);
+            if let Some(expected) = expected.filter(|&expected| expected != given) {
+                return Err(self.refuse(format!(
+                    "argument {number} has {given} bytes, and must have {expected}"
+                )));
+            }
+            match value {
+                Value::Bytes(_) => {}
+                Value::Pointer(_, context) => stream.check_context(context, "buffer")?,
+                Value::Heap(heap) => stream.check_context(heap.stream().context(), "heap")?,
+            }
+        }
+        Ok(())
+    }
+
+    fn refuse(&self, reason: String) -> Error {
+        Error::invalid(format!("cannot launch `{}`: {reason}", self.name))
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kernel").field(&self.name).finish()
+    }
+}

@@ -1,0 +1,168 @@
+//! Reads the declarations of a PTX module, in one pass. The driver's compiler judges the rest.
+
+/// What a module declares.
+#[derive(Default, Debug, PartialEq, Eq)]
+pub struct Declarations {
+    pub has_version: bool,
+    pub kernels: Vec<Entry>,
+    /// Variables in global and constant memory.
+    pub variables: Vec<String>,
+    pub defined_functions: Vec<String>,
+    pub external_functions: Vec<String>,
+    /// The layout version of each inlined copy of the allocator, without repeats in a row.
+    pub layouts: Vec<u32>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub name: String,
+    /// Each one's size in bytes, where its type is known.
+    pub parameters: Vec<Option<u64>>,
+}
+
+pub fn scan(text: &[u8]) -> Declarations {
+    let mut found = Declarations::default();
+    let mut tokens = Tokens(text);
+    let (mut depth, mut external) = (0_usize, false);
+    while let Some(token) = tokens.next() {
+        match token {
+            b"{" => depth += 1,
+            b"}" => depth = depth.saturating_sub(1),
+            _ if depth > 0 => {
+                let layout = token.strip_prefix(b"cuheap_layout_").and_then(number);
+                let layout = layout.and_then(|layout| u32::try_from(layout).ok());
+                found.layouts.extend(layout.filter(|layout| found.layouts.last() != Some(layout)));
+            }
+            b".version" => found.has_version = true,
+            b".entry" => found
+                .kernels
+                .extend(tokens.name().map(|name| Entry { name, parameters: tokens.parameters() })),
+            b".func" if external => found.external_functions.extend(tokens.name()),
+            b".func" => found.defined_functions.extend(tokens.name()),
+            b".global" | b".const" => found.variables.extend(tokens.name()),
+            _ => {}
+        }
+        external = token == b".extern";
+    }
+    found
+}
+
+fn number(token: &[u8]) -> Option<u64> {
+    let text = std::str::from_utf8(token).ok()?;
+    text.strip_prefix("0x")
+        .map_or_else(|| text.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
+}
+
+/// The size of a type such as `.u64` or `.f16x2`.
+fn type_bytes(token: &[u8]) -> Option<u64> {
+    match token {
+        b".f16x2" => Some(4),
+        [b'.', b'b' | b'u' | b's' | b'f', bits @ ..] => number(bits).map(|bits| bits / 8),
+        _ => None,
+    }
+}
+
+fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_$%".contains(&byte)
+}
+
+/// Words, directives and single marks, without comments and strings.
+#[derive(Clone)]
+struct Tokens<'a>(&'a [u8]);
+
+impl<'a> Iterator for Tokens<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        loop {
+            let rest = self.0;
+            let until = |skip: usize, stop: &dyn Fn(u8) -> bool| {
+                rest[skip..].iter().position(|&byte| stop(byte)).map_or(rest.len(), |at| skip + at)
+            };
+            let (length, is_token) = match rest {
+                [] => return None,
+                [b'/', b'/', ..] => (until(2, &|byte| byte == b'\n'), false),
+                [b'/', b'*', body @ ..] => (
+                    body.windows(2).position(|pair| pair == b"*/").map_or(rest.len(), |at| at + 4),
+                    false,
+                ),
+                [b'"', ..] => {
+                    (rest.len().min(until(1, &|byte| matches!(byte, b'"' | b'\n')) + 1), false)
+                }
+                [first, ..] if *first == b'.' || is_word(*first) => {
+                    (until(1, &|byte| !is_word(byte)), true)
+                }
+                [first, ..] => (1, !first.is_ascii_whitespace()),
+            };
+            self.0 = &rest[length..];
+            if is_token {
+                return Some(&rest[..length]);
+            }
+        }
+    }
+}
+
+impl Tokens<'_> {
+    /// The name that a declaration declares: its first identifier outside brackets.
+    fn name(&mut self) -> Option<String> {
+        let mut depth = 0_usize;
+        let name = self.find(|token| {
+            depth = (depth + usize::from(token == b"(")).saturating_sub(usize::from(token == b")"));
+            depth == 0 && is_word(token[0]) && !token[0].is_ascii_digit()
+        });
+        name.map(|name| String::from_utf8_lossy(name).into_owned())
+    }
+
+    fn parameters(&mut self) -> Vec<Option<u64>> {
+        let mut sizes = Vec::new();
+        if self.clone().next() != Some(b"(") {
+            return sizes;
+        }
+        while let Some(token) = self.next().filter(|token| token != b")") {
+            match (token, sizes.last_mut()) {
+                (b".param", _) => sizes.push(None),
+                (b"[", Some(size)) => {
+                    *size = size
+                        .zip(self.next().and_then(number))
+                        .and_then(|(each, count)| each.checked_mul(count))
+                }
+                (_, Some(size @ None)) => *size = type_bytes(token),
+                _ => {}
+            }
+        }
+        sizes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parameters_of_every_form_get_their_sizes() {
+        let found = scan(
+            b".visible .entry k(.param .u64 .ptr.global.align 16 a, .param .align 8 .b8 b[0x18],
+              .param .f32 c, .param .texref d) .maxntid 64, 1, 1 {} .entry bare {}",
+        );
+        let sizes: Vec<_> =
+            found.kernels.iter().map(|k| (k.name.as_str(), &k.parameters[..])).collect();
+        assert_eq!(sizes, [("k", &[Some(8), Some(24), Some(4), None][..]), ("bare", &[])]);
+        assert!(found.variables.is_empty());
+    }
+
+    #[test]
+    fn comments_strings_and_bodies_declare_nothing() {
+        let found = scan(
+            b"// .func malloc\n/* .entry a */ .file 1 \"x .func free {\"\n\
+              .extern .func (.param .b64 r) my_malloc (.param .b64 n);\n\
+              .global .align 4 .u32 table[2] = {1, 2}; .weak .func f() { ld.global.u32 r, [p]; }",
+        );
+        let expected = Declarations {
+            variables: vec!["table".into()],
+            defined_functions: vec!["f".into()],
+            external_functions: vec!["my_malloc".into()],
+            ..Declarations::default()
+        };
+        assert_eq!(found, expected);
+    }
+}

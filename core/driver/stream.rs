@@ -1,0 +1,242 @@
+//! Streams, the copies that run on them, and events.
+
+use super::{Context, Pinned};
+use crate::plain::{as_bytes, zeroed};
+use crate::sys::{self, CUevent, CUstream};
+use crate::{DevicePtr, Error, Plain, Result};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A queue of work that the device does in order. Clones are the same stream.
+#[derive(Clone)]
+pub struct Stream(Arc<Shared>);
+
+struct Shared {
+    context: Context,
+    raw: CUstream,
+}
+
+impl Stream {
+    pub(super) fn new(context: &Context) -> Result<Self> {
+        let mut raw = CUstream::NULL;
+        // SAFETY: `raw` is a live handle for the driver to fill.
+        unsafe { call!(context, cuStreamCreate(&mut raw, sys::CU_STREAM_NON_BLOCKING)) }?;
+        Ok(Self(Arc::new(Shared { context: context.clone(), raw })))
+    }
+
+    /// The context that the stream belongs to.
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// Blocks until the queued work is done.
+    ///
+    /// # Errors
+    /// [`Error::ContextLost`] if a kernel has crashed.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        unsafe { call!(self.context(), cuStreamSynchronize(self.raw())) }
+    }
+
+    /// An event that happens when the work queued so far is done.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn record(&self) -> Result<Event> {
+        let event = Event::new(self.context(), sys::CU_EVENT_DEFAULT)?;
+        event.record(self)?;
+        Ok(event)
+    }
+
+    /// Makes work that is queued from now on wait for `event`. It does not block.
+    ///
+    /// # Errors
+    /// If the event belongs to another context.
+    pub fn enqueue_wait(&self, event: &Event) -> Result<()> {
+        self.check_context(&event.context, "event")?;
+        // SAFETY: both handles are alive, and are this context's.
+        unsafe { call!(self.context(), cuStreamWaitEvent(self.raw(), event.raw, 0)) }
+    }
+
+    pub(crate) fn raw(&self) -> CUstream {
+        self.0.raw
+    }
+
+    pub(crate) fn check_context(&self, context: &Context, of: &str) -> Result<()> {
+        match self.context().same_as(context) {
+            true => Ok(()),
+            false => {
+                Err(Error::invalid(format!("the {of} and the stream belong to different contexts")))
+            }
+        }
+    }
+
+    /// Blocks until `count` values have arrived.
+    ///
+    /// # Safety
+    /// The range must be device memory that nothing else is writing.
+    pub(crate) unsafe fn read<T: Plain>(&self, from: DevicePtr, count: usize) -> Result<Vec<T>> {
+        let mut values = Vec::<T>::new();
+        let bytes = count.saturating_mul(size_of::<T>());
+        values
+            .try_reserve_exact(count)
+            .or(Err(Error::AllocationFailed { bytes: bytes as u64, memory: "host" }))?;
+        values.resize(count, zeroed());
+        if bytes != 0 {
+            let to = values.as_mut_ptr().cast();
+            // SAFETY: the vector has that many bytes, and may hold any bits.
+            unsafe { call!(self.context(), cuMemcpyDtoHAsync_v2(to, from.0, bytes, self.raw())) }?;
+        }
+        match self.synchronize() {
+            Ok(()) => Ok(values),
+            Err(error) => {
+                if !self.context().is_idle() {
+                    std::mem::forget(values); // The copy may still be writing it.
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `read`.
+    pub(crate) unsafe fn read_one<T: Plain>(&self, from: DevicePtr) -> Result<T> {
+        // SAFETY: as the caller promises.
+        Ok(unsafe { self.read(from, 1) }?.pop().unwrap_or_else(zeroed))
+    }
+
+    /// Blocks until the values are on the device.
+    ///
+    /// # Safety
+    /// The range must be device memory that may hold these bytes.
+    pub(crate) unsafe fn write<T: Plain>(&self, to: DevicePtr, values: &[T]) -> Result<()> {
+        let bytes = as_bytes(values);
+        if !bytes.is_empty() {
+            // SAFETY: the source is that long, and is borrowed until the copy has finished.
+            unsafe {
+                call!(
+                    self.context(),
+                    cuMemcpyHtoDAsync_v2(to.0, bytes.as_ptr().cast(), bytes.len(), self.raw())
+                )
+            }?;
+        }
+        self.synchronize().inspect_err(|_| {
+            self.context().is_idle();
+        })
+    }
+
+    /// # Safety
+    /// The range must be device memory that may hold these bytes, until the work is done.
+    pub(crate) unsafe fn enqueue_fill(&self, to: DevicePtr, value: u8, bytes: u64) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: as the caller promises.
+        unsafe { call!(self.context(), cuMemsetD8Async(to.0, value, bytes as usize, self.raw())) }
+    }
+
+    /// # Safety
+    /// Both ranges must be device memory until the work is done, and must not overlap.
+    pub(crate) unsafe fn enqueue_copy(
+        &self,
+        to: DevicePtr,
+        from: DevicePtr,
+        bytes: u64,
+    ) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: as the caller promises.
+        unsafe {
+            call!(self.context(), cuMemcpyDtoDAsync_v2(to.0, from.0, bytes as usize, self.raw()))
+        }
+    }
+
+    /// The result is lent to the copy.
+    ///
+    /// # Safety
+    /// The range must be device memory until the work is done.
+    pub(crate) unsafe fn enqueue_download(&self, from: DevicePtr, bytes: u64) -> Result<Pinned> {
+        let mut to = Pinned::new(self.context(), bytes)?;
+        to.lend();
+        if bytes != 0 {
+            // SAFETY: `to` has that many bytes, and waits for the copy before it goes.
+            unsafe {
+                call!(
+                    self.context(),
+                    cuMemcpyDtoHAsync_v2(to.host().cast(), from.0, bytes as usize, self.raw())
+                )
+            }?;
+        }
+        Ok(to)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // SAFETY: this is the last use of the handle. The driver lets queued work finish.
+        self.context.clean_up(|api| unsafe { (api.cuStreamDestroy_v2)(self.raw) });
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Stream").field(self.context()).finish()
+    }
+}
+
+/// A point in a stream's work, made by [`Stream::record`].
+#[derive(Debug)]
+pub struct Event {
+    context: Context,
+    raw: CUevent,
+}
+
+impl Event {
+    pub(crate) fn new(context: &Context, flags: u32) -> Result<Self> {
+        let mut raw = CUevent::NULL;
+        // SAFETY: `raw` is a live handle for the driver to fill.
+        unsafe { call!(context, cuEventCreate(&mut raw, flags)) }?;
+        Ok(Self { context: context.clone(), raw })
+    }
+
+    /// Moves the event to the end of a stream of the same context.
+    pub(crate) fn record(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: both handles are alive.
+        unsafe { call!(self.context, cuEventRecord(self.raw, stream.raw())) }
+    }
+
+    /// Blocks until the event has happened.
+    ///
+    /// # Errors
+    /// [`Error::ContextLost`] if a kernel has crashed.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the event is alive.
+        unsafe { call!(self.context, cuEventSynchronize(self.raw)) }
+    }
+
+    /// Blocks until both events have happened, and gives the device's time between them. It is zero
+    /// if `start` came later, and on the simulator.
+    ///
+    /// # Errors
+    /// If the events belong to different contexts, or a kernel has crashed.
+    pub fn since(&self, start: &Self) -> Result<Duration> {
+        if !self.context.same_as(&start.context) {
+            return Err(Error::invalid("the two events belong to different contexts"));
+        }
+        start.synchronize()?;
+        self.synchronize()?;
+        let mut milliseconds = 0.0;
+        // SAFETY: both events are alive, and the result goes to a live float.
+        unsafe { call!(self.context, cuEventElapsedTime(&mut milliseconds, start.raw, self.raw)) }?;
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: this is the last use of the handle. Waits that are queued already still work.
+        self.context.clean_up(|api| unsafe { (api.cuEventDestroy_v2)(self.raw) });
+    }
+}

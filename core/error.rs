@@ -1,0 +1,255 @@
+//! The one error type, and what each case tells the user.
+
+use crate::{BlockInfo, DevicePtr, Faults};
+use std::fmt;
+
+/// The result of any operation that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. Its message says what to do about it.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// `libcuda.so.1` could not be loaded.
+    #[non_exhaustive]
+    NoDriver {
+        /// What the dynamic loader said.
+        reason: String,
+    },
+    /// The library that was loaded is the toolkit's stub.
+    StubDriver,
+    /// The driver is too old to have a function.
+    #[non_exhaustive]
+    MissingSymbol {
+        /// The function.
+        name: &'static str,
+    },
+    /// There is no GPU with that number.
+    #[non_exhaustive]
+    NoDevice {
+        /// The number that was asked for.
+        ordinal: u32,
+        /// How many GPUs the driver sees.
+        count: u32,
+    },
+    /// The GPU is older than compute capability 7.0.
+    #[non_exhaustive]
+    UnsupportedDevice {
+        /// The GPU's name.
+        name: String,
+    },
+    /// The process was forked from one that had used CUDA.
+    Forked,
+    /// A driver call failed, and the context is still usable.
+    #[non_exhaustive]
+    Driver {
+        /// The function.
+        call: &'static str,
+        /// Its `CUresult`.
+        code: u32,
+        /// The driver's words for the code.
+        description: String,
+    },
+    /// A kernel crashed, and took the context and all its memory with it.
+    #[non_exhaustive]
+    ContextLost {
+        /// The `CUresult`.
+        code: u32,
+        /// The driver's words for the code.
+        description: String,
+        /// Whether `malloc` had returned null, which is then the likely cause.
+        heap_ran_out: bool,
+    },
+    /// The device or the host has no room for an allocation that the host asked for.
+    #[non_exhaustive]
+    AllocationFailed {
+        /// The size asked for.
+        bytes: u64,
+        /// Which memory: `device`, `pinned host` or `host`.
+        memory: &'static str,
+    },
+    /// Kernels got null from `malloc`, so a result would be incomplete.
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The requests that failed.
+        faults: Faults,
+        /// The bytes that the heap has for blocks.
+        capacity: u64,
+    },
+    /// A row's pointer is neither null nor in a live block of the heap.
+    #[non_exhaustive]
+    BadRow {
+        /// The first such row.
+        row: u64,
+        /// Its pointer.
+        address: DevicePtr,
+    },
+    /// A row's size is no multiple of the element's.
+    #[non_exhaustive]
+    UnevenRow {
+        /// The first such row.
+        row: u64,
+        /// Its size.
+        bytes: u64,
+        /// The element's size.
+        element_bytes: u64,
+    },
+    /// The result does not fit its destination.
+    #[non_exhaustive]
+    TooSmall {
+        /// The rows or blocks that it has to hold.
+        rows: u64,
+        /// The bytes that it has to hold.
+        bytes: u64,
+    },
+    /// An address is in no live block of the heap.
+    #[non_exhaustive]
+    NotLive {
+        /// The address.
+        address: DevicePtr,
+    },
+    /// An access would pass a block's end.
+    #[non_exhaustive]
+    OutOfBounds {
+        /// Where the access starts.
+        address: DevicePtr,
+        /// Its size.
+        bytes: u64,
+        /// The block.
+        block: BlockInfo,
+    },
+    /// Code could not be compiled, or cannot be put on a heap.
+    #[non_exhaustive]
+    BadModule {
+        /// Why, with the compiler's log if there is one.
+        reason: String,
+    },
+    /// A module has no kernel or variable of that name, or has several.
+    #[non_exhaustive]
+    UnknownName {
+        /// The name that was asked for.
+        name: String,
+        /// The names that can be used.
+        candidates: Vec<String>,
+    },
+    /// The call cannot work with these arguments.
+    #[non_exhaustive]
+    InvalidArgument {
+        /// Why not.
+        reason: String,
+    },
+    /// The heap's records make no sense: a kernel has written outside its blocks.
+    #[non_exhaustive]
+    Corrupt {
+        /// What is wrong with them.
+        reason: String,
+    },
+}
+
+impl Error {
+    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
+        Self::InvalidArgument { reason: reason.into() }
+    }
+
+    pub(crate) fn bad_module(reason: impl Into<String>) -> Self {
+        Self::BadModule { reason: reason.into() }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoDriver { reason } => write!(
+                f,
+                "no CUDA driver was found ({reason}). Install NVIDIA's driver, version 525 or later; \
+                 in a container, pass the GPU through."
+            ),
+            Self::StubDriver => f.write_str(
+                "libcuda.so.1 is the CUDA toolkit's stub, which cannot run anything. Take the \
+                 toolkit's `stubs` folder off the library path, and install NVIDIA's driver.",
+            ),
+            Self::MissingSymbol { name } => {
+                write!(f, "the CUDA driver has no function {name}. Update it to version 525 or later.")
+            }
+            Self::NoDevice { ordinal, count } => write!(
+                f,
+                "there is no GPU number {ordinal}: the driver sees {count}. Check `nvidia-smi` and \
+                 CUDA_VISIBLE_DEVICES."
+            ),
+            Self::UnsupportedDevice { name } => {
+                write!(f, "the {name} is too old. Use a GPU of compute capability 7.0 or later.")
+            }
+            Self::Forked => f.write_str(
+                "CUDA is unusable in a process forked from one that had used it. Fork before the \
+                 first CUDA call, or start the child with exec.",
+            ),
+            Self::Driver { call, code, description } => {
+                write!(f, "{call} failed with CUDA error {code}: {description}.")
+            }
+            Self::ContextLost { code, description, heap_ran_out } => {
+                write!(f, "the context is lost to CUDA error {code}: {description}. ")?;
+                f.write_str(match heap_ran_out {
+                    true => "The heap ran out of memory first, so a kernel probably used a null from \
+                             `malloc` or `new`. Restart the process with a larger heap.",
+                    false => "Find the faulty kernel with compute-sanitizer, and restart the process.",
+                })
+            }
+            Self::AllocationFailed { bytes, memory } => {
+                write!(f, "cannot allocate {bytes} bytes of {memory} memory. Free some, or ask for less.")
+            }
+            Self::OutOfMemory { faults, capacity } => write!(
+                f,
+                "heap ran out of memory: {} requests for {} bytes failed, the first for {} (capacity \
+                 {capacity} bytes); nothing was freed. Run the kernel again on a larger heap, or \
+                 allow partial results.",
+                faults.failed_requests, faults.failed_bytes, faults.first_failed_size
+            ),
+            Self::BadRow { row, address } => write!(
+                f,
+                "row {row} points to {address}, which is in no live block of this heap; nothing was \
+                 freed. It may be freed already, uninitialised, or from another heap."
+            ),
+            Self::UnevenRow { row, bytes, element_bytes } => write!(
+                f,
+                "row {row} has {bytes} bytes, which is no whole number of {element_bytes}-byte \
+                 elements; nothing was freed. Ask for another element type, such as u8."
+            ),
+            Self::TooSmall { rows, bytes } => write!(
+                f,
+                "the destination is too small: it needs room for {rows} rows and {bytes} bytes; \
+                 nothing was freed. Try again with a larger one."
+            ),
+            Self::NotLive { address } => write!(
+                f,
+                "{address} is in no live block of this heap. It may be freed already, or from another heap."
+            ),
+            Self::OutOfBounds { address, bytes, block } => write!(
+                f,
+                "{bytes} bytes at {address} would pass the end of the block of {} bytes at {}; nothing \
+                 was read or written.",
+                block.size, block.address
+            ),
+            Self::BadModule { reason } => write!(f, "cannot load the module: {reason}"),
+            Self::UnknownName { name, candidates } if candidates.is_empty() => {
+                write!(f, "the module has nothing named `{name}`.")
+            }
+            Self::UnknownName { name, candidates } => {
+                write!(f, "`{name}` names no one thing in the module. Use one of: {}.", candidates.join(", "))
+            }
+            Self::InvalidArgument { reason } => write!(f, "{reason}."),
+            Self::Corrupt { reason } => write!(
+                f,
+                "the heap's records are damaged: {reason}. Look for a kernel that writes outside its blocks."
+            ),
+        }
+    }
+}
+
+/// The same as the message, since this is what `?` in `main` and `unwrap` show.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}

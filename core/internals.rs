@@ -1,0 +1,74 @@
+//! What this package's own tests and benchmarks need. It is no part of the API, and may change at any time.
+#![allow(missing_docs)]
+
+use crate::driver::call;
+use crate::sys::{self, Api};
+use crate::{layout, Context, DevicePtr, Module, Result, Stream};
+
+pub use crate::layout::FIELDS;
+
+/// C++ expressions, and the values that the Rust mirror assumes for them.
+pub const CONSTANTS: &[(&str, u64)] = &[
+    ("granule_bytes", layout::GRANULE_BYTES),
+    ("class_count", layout::CLASS_COUNT),
+    ("max_stripes", layout::MAX_STRIPES),
+    ("1ull << cursor_limit_shift", layout::MAX_PAGES),
+    ("sizeof(Control)", layout::CONTROL_BYTES),
+    ("sizeof(Stripe)", layout::STRIPE_BYTES),
+    ("sizeof(Partial)", layout::PARTIAL_BYTES),
+    ("sizeof(cuheap::Heap)", size_of::<layout::Layout>() as u64),
+    ("pack_threads", layout::PACK_THREADS as u64),
+    ("packed", layout::STATUS_PACKED),
+    ("out_of_memory", layout::STATUS_OUT_OF_MEMORY),
+    ("bad_row", layout::STATUS_BAD_ROW),
+    ("too_small", layout::STATUS_TOO_SMALL),
+];
+
+/// A context of some other driver than the installed one.
+///
+/// # Safety
+/// `library` must behave like a CUDA driver.
+pub unsafe fn open_driver(library: &std::ffi::CStr) -> Result<Context> {
+    // SAFETY: as the caller promises.
+    let api: Api = unsafe { sys::open(library) }?;
+    Context::open(Box::leak(Box::new(api)), 0)
+}
+
+/// The CUDA version that the driver supports, as in 12040.
+pub fn driver_version(context: &Context) -> u32 {
+    context.device().driver_version
+}
+
+/// Loads PTX as the driver would, with `malloc` on CUDA's built-in heap.
+pub fn load_unbound(stream: &Stream, ptx: &[u8]) -> Result<Module> {
+    Module::load(stream, ptx, None)
+}
+
+/// Works only until a kernel has used the built-in heap.
+pub fn size_built_in_heap(context: &Context, bytes: usize) -> Result<()> {
+    // SAFETY: the call takes only numbers.
+    unsafe { call!(context, cuCtxSetLimit(sys::CU_LIMIT_MALLOC_HEAP_SIZE, bytes)) }
+}
+
+/// A plain driver copy to the host.
+///
+/// # Safety
+/// The range must be device memory, or be refused by the driver.
+pub unsafe fn read_raw(stream: &Stream, from: DevicePtr, bytes: usize) -> Result<Vec<u8>> {
+    // SAFETY: as the caller promises.
+    unsafe { stream.read(from, bytes) }
+}
+
+/// A plain driver copy on the device.
+///
+/// # Safety
+/// Both ranges must be device memory until the work is done, and must not overlap.
+pub unsafe fn enqueue_copy(
+    stream: &Stream,
+    to: DevicePtr,
+    from: DevicePtr,
+    bytes: u64,
+) -> Result<()> {
+    // SAFETY: as the caller promises.
+    unsafe { stream.enqueue_copy(to, from, bytes) }
+}

@@ -1,0 +1,27 @@
+#![doc = include_str!("../README.md")]
+
+#[doc(hidden)]
+#[path = "../sys/mod.rs"]
+pub mod sys;
+
+mod code;
+mod driver;
+mod error;
+mod heap;
+#[doc(hidden)]
+pub mod internals;
+mod layout;
+mod pack;
+mod plain;
+#[cfg(feature = "sim")]
+pub mod sim;
+
+pub use code::{Argument, Dim, Global, Kernel, Module};
+pub use driver::{Buffer, Context, Event, Stream};
+pub use error::{Error, Result};
+pub use heap::{BlockInfo, Faults, Heap, Stats};
+pub use pack::{Block, Blocks, Column, DeviceResult, Rows, Summary};
+pub use plain::{DevicePtr, Plain};
+
+/// The folder that holds `cuheap/heap.cuh`, for a build script to pass to the CUDA compiler.
+pub const INCLUDE_DIR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/include");

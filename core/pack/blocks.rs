@@ -1,0 +1,92 @@
+//! All of a heap's blocks, on the host.
+
+use super::host::Packed;
+use crate::layout::GRANULE_BYTES;
+use crate::plain::cast;
+use crate::{DevicePtr, Faults, Plain};
+use std::fmt;
+
+/// A copy of every block that was live, in address order. It lives in pinned host memory.
+pub struct Blocks(Packed);
+
+/// One block of a [`Blocks`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Block<'a> {
+    /// Where it was on the device.
+    pub address: DevicePtr,
+    /// As many bytes as were asked for, aligned to 16.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Block<'a> {
+    /// The block as an array of `T`, unless its size or alignment rules that out.
+    pub fn as_slice<T: Plain>(&self) -> Option<&'a [T]> {
+        cast(self.bytes).filter(|values| size_of_val(*values) == self.bytes.len())
+    }
+
+    /// The whole values from `address` to the block's end.
+    pub(super) fn rest_from<T: Plain>(&self, address: DevicePtr) -> Option<&'a [T]> {
+        cast(self.bytes.get(address.0.checked_sub(self.address.0)? as usize..)?)
+    }
+}
+
+impl Blocks {
+    pub(super) fn new(packed: Packed) -> Self {
+        Self(packed)
+    }
+
+    /// The number of blocks.
+    pub fn len(&self) -> usize {
+        self.0.index.sources().len()
+    }
+
+    /// Whether there are no blocks.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The block with the `index`-th lowest address.
+    pub fn get(&self, index: usize) -> Option<Block<'_>> {
+        (index < self.len()).then(|| self.block(index))
+    }
+
+    /// The blocks, in address order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Block<'_>> + DoubleEndedIterator + '_ {
+        (0..self.len()).map(|index| self.block(index))
+    }
+
+    /// Follows a device pointer: the copies of the whole values from there to its block's end.
+    ///
+    /// `None` if it pointed into no block, null included, or is misaligned for `T`.
+    pub fn resolve<T: Plain>(&self, address: DevicePtr) -> Option<&[T]> {
+        let after = self.0.index.sources().partition_point(|&start| start <= address);
+        self.block(after.checked_sub(1)?).rest_from(address)
+    }
+
+    /// All the blocks, each padded with zeros to a multiple of 16 bytes.
+    pub fn bytes(&self) -> &[u8] {
+        self.0.values.bytes()
+    }
+
+    /// What kernels had got wrong by then.
+    pub fn faults(&self) -> Faults {
+        self.0.faults
+    }
+
+    fn block(&self, index: usize) -> Block<'_> {
+        let offsets = self.0.index.offsets();
+        let range =
+            offsets[index].next_multiple_of(GRANULE_BYTES) as usize..offsets[index + 1] as usize;
+        Block { address: self.0.index.sources()[index], bytes: &self.bytes()[range] }
+    }
+}
+
+impl fmt::Debug for Blocks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Blocks")
+            .field("len", &self.len())
+            .field("bytes", &self.bytes().len())
+            .finish()
+    }
+}

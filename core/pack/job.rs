@@ -1,0 +1,105 @@
+//! Queues the steps of a pack, and reads their verdict.
+
+use super::Column;
+use crate::heap::{Step, Turn};
+use crate::layout::{self, Job, Outcome, CLASS_COUNT, GRANULE_BYTES};
+use crate::{DevicePtr, Error, Result};
+
+/// The size of a validity bitmap, which the device writes 32 rows at a time.
+pub fn validity_bytes(rows: u64) -> u64 {
+    rows.div_ceil(32) * 4
+}
+
+impl Turn<'_> {
+    /// A job for a column, or for all live blocks, that has no destination yet.
+    pub(super) fn job(&self, column: Option<Column>) -> Result<Job> {
+        let mut job = Job {
+            page_ends: self.heap.page_ends(),
+            partials: self.heap.partials(),
+            outcome: self.heap.report(),
+            all_blocks: column.is_none().into(),
+            allow_partial: self.heap.allows_partial_results().into(),
+            ..crate::plain::zeroed()
+        };
+        if let Some(column) = column {
+            column.check()?;
+            column.buffer.map(|(owner, _)| self.follow(owner)).transpose()?;
+            (job.column, job.stride, job.rows) = (column.address, column.stride, column.rows);
+        }
+        Ok(job)
+    }
+
+    /// Leaves the number of live blocks in the outcome. A column needs no counting.
+    ///
+    /// # Safety
+    /// Here and in the steps below, which must follow in order, the job's pointers must be to device
+    /// memory of the stated capacities that lives until the work is done.
+    pub(super) unsafe fn enqueue_count(&self, job: &Job) -> Result<()> {
+        if job.all_blocks == 0 {
+            return Ok(());
+        }
+        let pages = self.heap.layout().pages.into();
+        // SAFETY: as the caller promises. The two steps share a grid, as their scan needs.
+        [Step::CountBlocks, Step::NumberBlocks]
+            .into_iter()
+            .try_for_each(|step| unsafe { self.enqueue(step, pages, job) })
+    }
+
+    /// Fills in the sources, the offsets, the validity and the rest of the outcome.
+    pub(super) unsafe fn enqueue_measure(&self, job: &Job) -> Result<()> {
+        let rows = if job.all_blocks == 0 { job.rows } else { job.row_capacity };
+        // SAFETY: as the caller promises. The last two steps share a grid, as their scan needs.
+        unsafe {
+            if job.all_blocks != 0 {
+                self.enqueue(Step::ListBlocks, self.heap.page_walkers(), job)?;
+            }
+            self.enqueue(Step::MeasureRows, rows, job)?;
+            self.enqueue(Step::PlaceRows, rows, job)
+        }
+    }
+
+    /// Does nothing unless the outcome is good.
+    pub(super) unsafe fn enqueue_copy(&self, job: &Job) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.enqueue(Step::CopyRows, job.byte_capacity / GRANULE_BYTES, job) }
+    }
+
+    /// Does nothing unless the outcome is good. It is one launch, so it frees everything or nothing.
+    pub(super) unsafe fn enqueue_free(&self, job: &Job) -> Result<()> {
+        let cursors = (u64::from(self.heap.layout().stripe_mask) + 1) * CLASS_COUNT;
+        let (step, threads) = match job.all_blocks {
+            0 => (Step::FreeRows, job.rows.max(cursors)),
+            _ => (Step::FreeAll, self.heap.page_walkers()),
+        };
+        // SAFETY: as the caller promises.
+        unsafe { self.enqueue(step, threads, job) }
+    }
+}
+
+/// Blocks until a job's outcome is there, and turns a bad one into its error.
+///
+/// # Safety
+/// `at` must be the address of an outcome, in the stream's context.
+pub unsafe fn read_outcome(
+    stream: &crate::Stream,
+    at: DevicePtr,
+    capacity: u64,
+) -> Result<Outcome> {
+    // SAFETY: as the caller promises.
+    let outcome: Outcome = unsafe { stream.read_one(at) }?;
+    match outcome.status {
+        layout::STATUS_PACKED => Ok(outcome),
+        layout::STATUS_OUT_OF_MEMORY => {
+            Err(Error::OutOfMemory { faults: outcome.faults.into(), capacity })
+        }
+        layout::STATUS_BAD_ROW => {
+            Err(Error::BadRow { row: outcome.bad_row, address: outcome.bad_address })
+        }
+        layout::STATUS_TOO_SMALL => {
+            Err(Error::TooSmall { rows: outcome.rows, bytes: outcome.bytes })
+        }
+        other => {
+            Err(Error::Corrupt { reason: format!("a pack ended with the unknown status {other}") })
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Packing: a heap's blocks, or the rows of a column, brought together in one place.
+
+mod blocks;
+mod column;
+mod device;
+mod host;
+mod index;
+mod job;
+mod rows;
+
+pub use blocks::{Block, Blocks};
+pub use column::Column;
+pub use device::{DeviceResult, Summary};
+pub use rows::Rows;

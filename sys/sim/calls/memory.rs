@@ -1,0 +1,101 @@
+//! Driver calls for memory. A copy must lie within one allocation, and waits its turn if it can.
+
+use super::put;
+use crate::sys::sim::device::in_context;
+use crate::sys::sim::memory::Kind;
+use crate::sys::sim::queue::Work;
+use crate::sys::*;
+use std::ffi::{c_uint, c_void};
+
+pub unsafe extern "C" fn allocate(out: *mut CUdeviceptr, bytes: usize) -> CUresult {
+    // SAFETY: the caller passes a place for the result.
+    in_context(|device| unsafe { put(out, device.memory.allocate(bytes, Kind::Device)?) })
+}
+
+pub extern "C" fn free(address: CUdeviceptr) -> CUresult {
+    in_context(|device| device.memory.free(address, Kind::Device))
+}
+
+pub unsafe extern "C" fn allocate_pinned(
+    out: *mut *mut c_void,
+    bytes: usize,
+    _flags: c_uint,
+) -> CUresult {
+    // SAFETY: the caller passes a place for the result.
+    in_context(|device| unsafe { put(out, device.memory.allocate(bytes, Kind::Pinned)? as _) })
+}
+
+pub unsafe extern "C" fn device_pointer(
+    out: *mut CUdeviceptr,
+    host: *mut c_void,
+    _flags: c_uint,
+) -> CUresult {
+    in_context(|device| match device.memory.find(host as u64, 1)? {
+        // SAFETY: the caller passes a place for the result.
+        Kind::Pinned => unsafe { put(out, host as u64) },
+        _ => Err(CUresult::INVALID_VALUE),
+    })
+}
+
+pub extern "C" fn free_pinned(address: *mut c_void) -> CUresult {
+    in_context(|device| device.memory.free(address as u64, Kind::Pinned))
+}
+
+pub unsafe extern "C" fn upload(
+    to: CUdeviceptr,
+    from: *const c_void,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    in_context(|device| {
+        device.memory.find(to, bytes)?;
+        let work = match device.memory.find(from as u64, bytes) {
+            Ok(_) => Work::Copy { to, from: from as u64, bytes },
+            // SAFETY: the caller passes that many readable bytes. Pageable memory is staged at once.
+            Err(_) => Work::Write {
+                to,
+                data: unsafe { std::slice::from_raw_parts(from.cast(), bytes) }.into(),
+            },
+        };
+        device.enqueue(stream.0 as usize, work)
+    })
+}
+
+pub unsafe extern "C" fn download(
+    to: *mut c_void,
+    from: CUdeviceptr,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    in_context(|device| {
+        device.memory.find(from, bytes)?;
+        if device.memory.find(to as u64, bytes).is_ok() {
+            return device.enqueue(stream.0 as usize, Work::Copy { to: to as u64, from, bytes });
+        }
+        // A copy to pageable memory blocks.
+        device.run_to(device.mark(stream.0 as usize)?)?;
+        // SAFETY: `from` is mapped, and the caller passes that many writable bytes.
+        unsafe { to.cast::<u8>().copy_from(from as *const u8, bytes) };
+        Ok(())
+    })
+}
+
+pub extern "C" fn copy(
+    to: CUdeviceptr,
+    from: CUdeviceptr,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    in_context(|device| {
+        device.memory.find(to, bytes)?;
+        device.memory.find(from, bytes)?;
+        device.enqueue(stream.0 as usize, Work::Copy { to, from, bytes })
+    })
+}
+
+pub extern "C" fn fill(to: CUdeviceptr, value: u8, bytes: usize, stream: CUstream) -> CUresult {
+    in_context(|device| {
+        device.memory.find(to, bytes)?;
+        device.enqueue(stream.0 as usize, Work::Fill { to, value, bytes })
+    })
+}

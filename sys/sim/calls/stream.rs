@@ -1,0 +1,78 @@
+//! Driver calls for streams and events.
+
+use super::put;
+use crate::sys::sim::device::{in_context, new_handle, Device};
+use crate::sys::sim::queue::{Mark, Queue, Work};
+use crate::sys::*;
+use std::ffi::c_uint;
+
+pub unsafe extern "C" fn create(out: *mut CUstream, _flags: c_uint) -> CUresult {
+    in_context(|device| {
+        let handle = new_handle();
+        device.streams.insert(handle, Queue::default());
+        // SAFETY: the caller passes a place for the result.
+        unsafe { put(out, CUstream(handle as _)) }
+    })
+}
+
+pub extern "C" fn destroy(stream: CUstream) -> CUresult {
+    in_context(|device| {
+        let mark = device.mark(stream.0 as usize)?;
+        device.streams.entry(mark.stream).or_default().destroyed = true;
+        Ok(())
+    })
+}
+
+pub extern "C" fn synchronize(stream: CUstream) -> CUresult {
+    in_context(|device| device.run_to(device.mark(stream.0 as usize)?))
+}
+
+fn recorded(device: &Device, event: CUevent) -> Result<Option<Mark>, CUresult> {
+    device.events.get(&(event.0 as usize)).copied().ok_or(CUresult::INVALID_HANDLE)
+}
+
+pub extern "C" fn wait_event(stream: CUstream, event: CUevent, _flags: c_uint) -> CUresult {
+    in_context(|device| {
+        recorded(device, event)?
+            .map_or(Ok(()), |mark| device.enqueue(stream.0 as usize, Work::Wait(mark)))
+    })
+}
+
+pub unsafe extern "C" fn create_event(out: *mut CUevent, _flags: c_uint) -> CUresult {
+    in_context(|device| {
+        let handle = new_handle();
+        device.events.insert(handle, None);
+        // SAFETY: the caller passes a place for the result.
+        unsafe { put(out, CUevent(handle as _)) }
+    })
+}
+
+pub extern "C" fn destroy_event(event: CUevent) -> CUresult {
+    in_context(|device| {
+        device.events.remove(&(event.0 as usize)).map(drop).ok_or(CUresult::INVALID_HANDLE)
+    })
+}
+
+pub extern "C" fn record_event(event: CUevent, stream: CUstream) -> CUresult {
+    in_context(|device| {
+        recorded(device, event)?;
+        device.events.insert(event.0 as usize, Some(device.mark(stream.0 as usize)?));
+        Ok(())
+    })
+}
+
+pub extern "C" fn synchronize_event(event: CUevent) -> CUresult {
+    in_context(|device| recorded(device, event)?.map_or(Ok(()), |mark| device.run_to(mark)))
+}
+
+/// Always zero: a time from the simulator must never pass for a GPU's.
+pub unsafe extern "C" fn elapsed_time(out: *mut f32, start: CUevent, end: CUevent) -> CUresult {
+    in_context(|device| {
+        for event in [start, end] {
+            let mark = recorded(device, event)?.ok_or(CUresult::INVALID_HANDLE)?;
+            device.has_reached(mark).then_some(()).ok_or(CUresult::NOT_READY)?;
+        }
+        // SAFETY: the caller passes a place for the result.
+        unsafe { put(out, 0.0) }
+    })
+}

@@ -1,0 +1,119 @@
+//! A simulated device with its one context, and the two ways in which a driver call finds it.
+
+use super::memory::Memory;
+use super::object::Object;
+use super::queue::{Mark, Queue};
+use super::random::Random;
+use crate::sys::{CUdevice, CUresult};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+/// Ordinals are never used again, so a stale handle cannot reach another device.
+static DEVICES: Mutex<Vec<Weak<Mutex<Device>>>> = Mutex::new(Vec::new());
+
+thread_local! {
+    /// The thread's stack of current contexts.
+    pub static CURRENT: RefCell<Vec<CUdevice>> = const { RefCell::new(Vec::new()) };
+}
+
+pub struct Module {
+    pub object: Arc<Object>,
+    pub globals: Vec<u64>,
+}
+
+pub struct Link {
+    /// The caller's error log: its address and size.
+    pub log: (usize, usize),
+    pub image: Option<CString>,
+}
+
+pub struct Device {
+    pub random: Random,
+    pub memory: Memory,
+    pub streams: BTreeMap<usize, Queue>,
+    pub events: BTreeMap<usize, Option<Mark>>,
+    pub links: BTreeMap<usize, Link>,
+    pub modules: BTreeMap<usize, Module>,
+    /// For each function, its module and its index there.
+    pub functions: BTreeMap<usize, (usize, usize)>,
+    /// One for each time that the context is retained.
+    pub retained: Vec<Arc<Mutex<Device>>>,
+    pub lost: Option<CUresult>,
+    pub calls: u64,
+    pub failing_call: Option<u64>,
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Unique in the process, so that a handle from another context is refused.
+pub fn new_handle() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(16);
+    NEXT.fetch_add(16, Ordering::Relaxed)
+}
+
+impl Device {
+    pub fn create(seed: u64) -> (CUdevice, Arc<Mutex<Self>>) {
+        let device = Arc::new(Mutex::new(Self {
+            random: Random(seed),
+            memory: Memory::default(),
+            streams: BTreeMap::new(),
+            events: BTreeMap::new(),
+            links: BTreeMap::new(),
+            modules: BTreeMap::new(),
+            functions: BTreeMap::new(),
+            retained: Vec::new(),
+            lost: None,
+            calls: 0,
+            failing_call: None,
+        }));
+        let mut devices = lock(&DEVICES);
+        devices.push(Arc::downgrade(&device));
+        (devices.len() as CUdevice - 1, device)
+    }
+
+    pub fn count() -> usize {
+        lock(&DEVICES).len()
+    }
+
+    pub fn find(ordinal: CUdevice) -> Result<Arc<Mutex<Self>>, CUresult> {
+        let device = lock(&DEVICES).get(ordinal as usize).and_then(Weak::upgrade);
+        device.ok_or(CUresult::INVALID_DEVICE)
+    }
+
+    pub fn open_handles(&self) -> usize {
+        let streams = self.streams.values().filter(|queue| !queue.destroyed).count();
+        let code = self.links.len() + self.modules.len();
+        self.memory.allocations() + streams + self.events.len() + code + self.retained.len()
+    }
+}
+
+/// Makes one driver call on a device, unless it is the call that is to fail.
+pub fn on_device(
+    ordinal: CUdevice,
+    call: impl FnOnce(&mut Device) -> Result<(), CUresult>,
+) -> CUresult {
+    let result = Device::find(ordinal).and_then(|device| {
+        let mut device = lock(&device);
+        device.calls += 1;
+        if device.failing_call == Some(device.calls) {
+            return Err(CUresult::UNKNOWN);
+        }
+        call(&mut device)
+    });
+    result.err().unwrap_or(CUresult::SUCCESS)
+}
+
+/// Makes one driver call in the thread's current context, which must not be lost.
+pub fn in_context(call: impl FnOnce(&mut Device) -> Result<(), CUresult>) -> CUresult {
+    match CURRENT.try_with(|stack| stack.borrow().last().copied()) {
+        Ok(Some(ordinal)) => {
+            on_device(ordinal, |device| device.lost.map_or_else(|| call(device), Err))
+        }
+        _ => CUresult::INVALID_CONTEXT,
+    }
+}

@@ -1,0 +1,69 @@
+//! What the simulator loads in place of PTX.
+//!
+//! An image is PTX in form, so that `core` treats it like any other: it declares the kernels, and names
+//! a shared object that this process has compiled. Text from elsewhere can thus never load native code.
+
+use super::device::lock;
+use super::object::Object;
+use super::scratch::Scratch;
+use super::toolchain::Toolchain;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+const PACK_OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pack.so"));
+const BIND_OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/bind.o"));
+const MARK: &str = ".target cuheap_simulator_";
+
+static COMPILED: Mutex<Vec<Arc<[u8]>>> = Mutex::new(Vec::new());
+
+/// Compiles CUDA source, with the heap's `malloc` and `free` linked in. An error is the compiler's log.
+///
+/// # Safety
+/// The source's static initialisers and destructors must be sound.
+pub unsafe fn compile(source: &Path) -> Result<String, String> {
+    let tools = Toolchain {
+        package: env!("CARGO_MANIFEST_DIR").into(),
+        compiler: env!("BUILT_WITH_CXX").into(),
+        flags: env!("BUILT_WITH_CUHEAP_SIM_FLAGS").into(),
+    };
+    let scratch = Scratch::new()?;
+    let (own, module) = (scratch.path("kernels.o"), scratch.path("kernels.so"));
+    tools.compile(source, &own)?;
+    tools.link(&[&own, &scratch.write("bind.o", BIND_OBJECT)?], &module)?;
+    let bytes = std::fs::read(module).map_err(|error| error.to_string())?;
+    // SAFETY: the toolchain has just made it, and the caller vouches for the source.
+    let object = unsafe { Object::load(&bytes) }?;
+
+    let mut compiled = lock(&COMPILED);
+    let mut image = format!(".version 8.0\n{MARK}{}\n.extern .func malloc();\n", compiled.len());
+    compiled.push(bytes.into());
+    for kernel in &object.kernels {
+        let sizes = kernel.parameter_sizes.iter();
+        let parameters: Vec<_> = sizes.map(|size| format!(".param .b8 p[{size}]")).collect();
+        image += &format!(".entry {}({}) {{}}\n", kernel.name, parameters.join(", "));
+    }
+    Ok(image)
+}
+
+/// The shared object that an image, or the library's own PTX, stands for.
+pub fn find(image: &str) -> Result<Arc<[u8]>, &'static str> {
+    if let Some((_, rest)) = image.split_once(MARK) {
+        let number = rest.split_whitespace().next().and_then(|word| word.parse::<usize>().ok());
+        let bytes = number.and_then(|number| lock(&COMPILED).get(number).cloned());
+        return bytes.ok_or("this simulator image was not compiled by this process");
+    }
+    image.contains(".entry cuheap_copy_rows(").then(|| PACK_OBJECT.into()).ok_or(
+        "the simulator cannot run PTX. Give it the kernel's .cu source, through \
+         `cuheap::sim::compile`, or use a GPU.",
+    )
+}
+
+pub fn load(image: &str) -> Result<Object, String> {
+    // SAFETY: it is the library's own object, or one for which `compile`'s caller vouched.
+    unsafe { Object::load(&find(image)?) }
+}
+
+/// Whether this is the PTX of `kernels/bind.cu`, which every compiled object contains already.
+pub fn is_binding(image: &str) -> bool {
+    image.contains(" cuheap_bound_heap[")
+}

@@ -1,0 +1,20 @@
+//! A second implementation of the function table, which runs device code on the CPU.
+
+mod abi;
+mod calls;
+mod device;
+mod fiber;
+mod image;
+mod memory;
+mod object;
+mod queue;
+mod random;
+mod rewrite;
+mod scheduler;
+mod scratch;
+mod toolchain;
+mod warp;
+
+pub use calls::API;
+pub use device::{lock, Device};
+pub use image::compile;

@@ -1,0 +1,73 @@
+//! Driver handles, result codes and constants, under their names in `cuda.h`.
+
+use std::ffi::{c_int, c_uint};
+
+pub type CUdevice = c_int;
+pub type CUdeviceptr = u64;
+
+macro_rules! handles {
+    ($($name:ident),*) => {$(
+        #[repr(transparent)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub struct $name(pub *mut std::ffi::c_void);
+
+        impl $name {
+            pub const NULL: Self = Self(std::ptr::null_mut());
+        }
+
+        // SAFETY: a handle is an opaque name that only the driver looks behind, and the driver may be
+        // called from any thread.
+        unsafe impl Send for $name {}
+        // SAFETY: as for `Send`.
+        unsafe impl Sync for $name {}
+    )*};
+}
+
+handles!(CUcontext, CUstream, CUevent, CUmodule, CUfunction, CUlinkState);
+
+/// An integer and no enum, since a newer driver returns codes that this list lacks.
+#[repr(transparent)]
+#[must_use]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CUresult(pub c_uint);
+
+impl CUresult {
+    pub const SUCCESS: Self = Self(0);
+    pub const INVALID_VALUE: Self = Self(1);
+    pub const OUT_OF_MEMORY: Self = Self(2);
+    pub const NOT_INITIALIZED: Self = Self(3);
+    pub const STUB_LIBRARY: Self = Self(34);
+    pub const NO_DEVICE: Self = Self(100);
+    pub const INVALID_DEVICE: Self = Self(101);
+    pub const INVALID_CONTEXT: Self = Self(201);
+    pub const INVALID_PTX: Self = Self(218);
+    pub const UNSUPPORTED_PTX_VERSION: Self = Self(222);
+    pub const SHARED_OBJECT_INIT_FAILED: Self = Self(303);
+    pub const INVALID_HANDLE: Self = Self(400);
+    pub const NOT_FOUND: Self = Self(500);
+    pub const NOT_READY: Self = Self(600);
+    pub const ILLEGAL_ADDRESS: Self = Self(700);
+    pub const LAUNCH_TIMEOUT: Self = Self(702);
+    pub const ASSERT: Self = Self(710);
+    pub const LAUNCH_FAILED: Self = Self(719);
+    pub const UNKNOWN: Self = Self(999);
+
+    /// Whether the context is lost: its work has stopped, and every later call fails likewise.
+    pub fn is_sticky(self) -> bool {
+        matches!(self.0, 700 | 702 | 710 | 714..=719)
+    }
+}
+
+pub const CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: c_uint = 16;
+pub const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: c_uint = 75;
+pub const CU_LIMIT_MALLOC_HEAP_SIZE: c_uint = 2;
+pub const CU_STREAM_NON_BLOCKING: c_uint = 1;
+pub const CU_EVENT_DEFAULT: c_uint = 0;
+pub const CU_EVENT_DISABLE_TIMING: c_uint = 2;
+pub const CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
+pub const CU_JIT_MAX_REGISTERS: c_uint = 0;
+pub const CU_JIT_ERROR_LOG_BUFFER: c_uint = 5;
+pub const CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES: c_uint = 6;
+pub const CU_JIT_INPUT_PTX: c_uint = 1;
+pub const CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: c_uint = 0;
+pub const CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: c_uint = 8;
