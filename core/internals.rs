@@ -5,6 +5,7 @@ use crate::driver::call;
 use crate::sys::{self, Api};
 use crate::{layout, Context, DevicePtr, Module, Result, Stream};
 
+pub use crate::heap::FLAWS;
 pub use crate::layout::FIELDS;
 
 /// C++ expressions, and the values that the Rust mirror assumes for them.
@@ -15,6 +16,7 @@ pub const CONSTANTS: &[(&str, u64)] = &[
     ("1ull << cursor_limit_shift", layout::MAX_PAGES),
     ("sizeof(Control)", layout::CONTROL_BYTES),
     ("sizeof(Stripe)", layout::STRIPE_BYTES),
+    ("sizeof(Audit)", layout::AUDIT_BYTES),
     ("sizeof(Partial)", layout::PARTIAL_BYTES),
     ("sizeof(cuheap::Heap)", size_of::<layout::Layout>() as u64),
     ("pack_threads", layout::PACK_THREADS as u64),
@@ -32,6 +34,11 @@ pub unsafe fn open_driver(library: &std::ffi::CStr) -> Result<Context> {
     // SAFETY: as the caller promises.
     let api: Api = unsafe { sys::open(library) }?;
     Context::open(Box::leak(Box::new(api)), 0)
+}
+
+/// Where a heap's arena starts, and the size of its pages.
+pub fn arena(heap: &crate::Heap) -> (DevicePtr, u64) {
+    (heap.layout().arena, 1 << heap.layout().page_shift)
 }
 
 /// The CUDA version that the driver supports, as in 12040.

@@ -13,6 +13,7 @@ pub const MAX_PAGES: u64 = 1 << 23;
 pub const CONTROL_BYTES: u64 = (7 + CLASS_COUNT) * 128;
 pub const STRIPE_BYTES: u64 = 384;
 pub const PARTIAL_BYTES: u64 = 16;
+pub const AUDIT_BYTES: u64 = 8 + (CLASS_COUNT + 2) * 4;
 pub const PACK_THREADS: u32 = 256;
 
 pub const STATUS_PACKED: u64 = 0;
@@ -58,6 +59,7 @@ mirrors! {
         failed_requests: u64, failed_bytes: u64, first_failed_size: u64,
         bad_frees: u64, first_bad_free: DevicePtr
     }
+    Audited { audit: DevicePtr, promised: DevicePtr }
     Block { start: DevicePtr, size: u64 }
 }
 

@@ -5,6 +5,7 @@
 #include "pack/copy.cuh"
 #include "pack/free.cuh"
 #include "pack/measure.cuh"
+#include "pack/validate.cuh"
 
 using namespace cuheap::detail;
 
@@ -36,3 +37,11 @@ KERNEL cuheap_locate(Layout heap, Block *block) {
 KERNEL cuheap_free_block(Layout heap, const void *start) {
   if (grid_thread() == 0) release(heap, start);
 }
+
+KERNEL cuheap_audit_cursors(Layout heap, Audited job) {
+  for_each_cursor(heap,
+                  [&](u32 size_class, u32 stripe) { audit_cursor(heap, job, size_class, stripe); });
+}
+
+KERNEL cuheap_audit_pages(Layout heap, Audited job) { audit_pages(heap, job); }
+KERNEL cuheap_audit_totals(Layout heap, Audited job) { audit_totals(heap, job); }

@@ -32,6 +32,9 @@ steps! {
     Census => "cuheap_census",
     Locate => "cuheap_locate",
     FreeBlock => "cuheap_free_block",
+    AuditCursors => "cuheap_audit_cursors",
+    AuditPages => "cuheap_audit_pages",
+    AuditTotals => "cuheap_audit_totals",
 }
 
 pub struct Kernels {

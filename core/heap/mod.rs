@@ -5,14 +5,16 @@ mod geometry;
 mod kernels;
 mod stats;
 mod turn;
+mod validate;
 
 pub use block::BlockInfo;
 pub(crate) use kernels::Step;
 pub use stats::{Faults, Stats};
 pub(crate) use turn::Turn;
+pub use validate::FLAWS;
 
 use crate::driver::{DeviceMemory, HostFlag};
-use crate::layout::{Layout, PARTIAL_BYTES};
+use crate::layout::{Layout, AUDIT_BYTES, PARTIAL_BYTES};
 use crate::{sys, DevicePtr, Event, Module, Result, Stream};
 use geometry::Geometry;
 use kernels::Kernels;
@@ -20,8 +22,8 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-/// Room for whatever one kernel reports to the host.
-const REPORT_BYTES: u64 = 256;
+/// Room for whatever a kernel reports to the host. An audit is the largest.
+const REPORT_BYTES: u64 = AUDIT_BYTES.next_multiple_of(128);
 
 /// Device memory from which kernels allocate, with a registry of every live block.
 ///
