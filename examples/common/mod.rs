@@ -1,6 +1,8 @@
 //! Picks a GPU or the simulator, for the examples, tests and benchmarks. The library never does.
 #![allow(dead_code)] // Each program uses a part of this.
 
+pub mod pattern;
+
 use cuheap::sim::{self, Simulator};
 use cuheap::{Context, Error, Heap, Module};
 use std::path::Path;

@@ -1,0 +1,71 @@
+//! Hammers two heaps from four streams, and checks every byte of every block.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod plan;
+mod round;
+
+use clap::Parser;
+use common::{Backend, Fallible};
+use round::{Arena, Outcome};
+use std::process::ExitCode;
+use std::time::{Duration, Instant, SystemTime};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Allocates, checks and frees in many patterns, until the time is up or something is wrong.
+#[derive(Parser)]
+struct Options {
+    /// How long to run
+    #[arg(long)]
+    seconds: u64,
+    /// Decides the rounds, and on the simulator the order of threads too [default: from the clock]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// The size of each of the two heaps [default: 1GiB on a GPU, 4MiB on the simulator]
+    #[arg(long, value_name = "BYTES", value_parser = common::parse_bytes)]
+    heap: Option<u64>,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let seed = options
+        .seed
+        .unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64);
+    let mut total = Outcome::default();
+    if let Err(error) = run(&options, seed, &mut total) {
+        total.fail(1, error.to_string());
+    }
+    total.complaints.iter().for_each(|complaint| eprintln!("error: {complaint}"));
+    println!("seed: {seed}\noperations: {}, errors: {}", total.operations, total.errors);
+    ExitCode::from(u8::from(total.errors != 0))
+}
+
+fn run(options: &Options, seed: u64, total: &mut Outcome) -> Fallible {
+    let backend = Backend::choose(seed)?;
+    let bytes = options.heap.unwrap_or(if backend.is_gpu() { 1 << 30 } else { 4 << 20 });
+    println!("backend: {backend}\nstarting with seed {seed}, on two heaps of {bytes} bytes");
+    let [mut first, mut second] = [Arena::new(&backend, bytes)?, Arena::new(&backend, bytes)?];
+
+    let (start, mut random) = (Instant::now(), plan::Random(seed));
+    let mut shown = start;
+    for number in 1.. {
+        // Both are queued before either is waited for, so that they run at once.
+        let rounds = [first.start(&mut random)?, second.start(&mut random)?];
+        for round in rounds {
+            round.finish(total)?;
+        }
+        if total.errors != 0 || start.elapsed().as_secs() >= options.seconds {
+            break;
+        }
+        if shown.elapsed() >= PROGRESS_INTERVAL {
+            shown = Instant::now();
+            println!(
+                "{} s: {number} rounds, {} operations",
+                start.elapsed().as_secs(),
+                total.operations
+            );
+        }
+    }
+    Ok(())
+}
