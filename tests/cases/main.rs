@@ -1,1 +1,52 @@
-fn main() {}
+//! What must hold, on a GPU if there is one and else on the simulator.
+
+#[path = "../../examples/common/mod.rs"]
+mod common;
+#[macro_use]
+mod harness;
+#[path = "../model/mod.rs"]
+mod model;
+
+mod crashes;
+mod drivers;
+mod examples;
+mod exhaustion;
+mod founding;
+mod language;
+mod loading;
+mod misuse;
+mod ordering;
+mod packing;
+mod records;
+mod sequences;
+mod simulator;
+mod sizes;
+
+use common::Source;
+
+static FOUNDING: Source = source!("tests/kernels", "founding");
+static INLINED: Source = source!("tests/kernels", "inlined");
+static LANGUAGE: Source = source!("tests/kernels", "language");
+static RAGGED: Source = source!("examples/kernels", "ragged");
+
+fn main() -> std::process::ExitCode {
+    let arguments = libtest_mimic::Arguments::from_args();
+    eprintln!("backend: {}", *harness::BACKEND);
+    let modules = [
+        founding::trials,
+        sizes::trials,
+        exhaustion::trials,
+        misuse::trials,
+        packing::trials,
+        ordering::trials,
+        loading::trials,
+        drivers::trials,
+        crashes::trials,
+        language::trials,
+        records::trials,
+        sequences::trials,
+        simulator::trials,
+        examples::trials,
+    ];
+    libtest_mimic::run(&arguments, modules.iter().flat_map(|trials| trials()).collect()).exit_code()
+}

@@ -1,0 +1,101 @@
+//! The example programs, run as a user runs them.
+
+use crate::common::Backend;
+use crate::harness::{example, text, Folder};
+use crate::LANGUAGE;
+use std::process::Command;
+
+cases! {
+    Examples: [
+        ragged_prints_its_rows_and_their_sum,
+        the_backend_can_be_forced,
+        own_kernel_dumps_rows_and_counts_leaks,
+        own_kernel_fails_with_the_librarys_message,
+        stress_finds_no_error,
+    ],
+}
+
+const SOURCE: &str = include_str!("../kernels/language.cu");
+
+/// Whether it succeeded, and all that it printed.
+fn run(command: &mut Command) -> (bool, String) {
+    let output = command.output().unwrap();
+    (output.status.success(), text(&output))
+}
+
+fn own_kernel(ptx: bool, arguments: &str) -> (bool, String) {
+    let folder = Folder::new();
+    let file = if ptx {
+        folder.write("my kernel.ptx", LANGUAGE.ptx)
+    } else {
+        folder.write("my kernel.cu", SOURCE)
+    };
+    run(Command::new(example("own_kernel")).arg(file).args(arguments.split(' ')))
+}
+
+fn ragged_prints_its_rows_and_their_sum(backend: &Backend) {
+    let values = || (0..777_i64).flat_map(|t| (0..=t % 64).map(move |i| t + 900 + 10 * i));
+    let (succeeded, printed) = run(Command::new(example("ragged")).args(["--rows", "777"]));
+    assert!(
+        succeeded
+            && printed.starts_with(&format!("backend: {backend}\nrow 0: 900\nrow 1: 901 911\n")),
+        "{printed}"
+    );
+    assert!(printed.ends_with(&format!(
+        "rows: 777, values: {}, sum: {}\nlive blocks: 0\n",
+        values().count(),
+        values().sum::<i64>()
+    )));
+    assert!(run(Command::new(example("ragged")).args(["--rows", "0"]))
+        .1
+        .contains("rows: 0, values: 0, sum: 0"));
+}
+
+fn the_backend_can_be_forced(_: &Backend) {
+    let with = |choice| {
+        run(Command::new(example("ragged"))
+            .env("CUHEAP_BACKEND", choice)
+            .env("CUDA_VISIBLE_DEVICES", ""))
+    };
+    let (succeeded, printed) = with("gpu");
+    assert!(!succeeded && (printed.contains("driver") || printed.contains("no GPU")), "{printed}");
+    assert_eq!(
+        with("cpu"),
+        (false, "error: CUHEAP_BACKEND is `cpu`, and must be `gpu` or `sim`\n".into())
+    );
+    assert!(with("sim").1.starts_with("backend: sim"));
+}
+
+fn own_kernel_dumps_rows_and_counts_leaks(backend: &Backend) {
+    let (succeeded, printed) =
+        own_kernel(backend.is_gpu(), "three_kinds 4 --block 3 --heap 1M --dump");
+    let expected = "row 0: 00ab\nrow 1:\nrow 2: null\nrow 3: 03ab\nrows: 4, null: 1, bytes: 4\nlive bytes: 5\nlive blocks: 1\n";
+    assert!(succeeded && printed.ends_with(expected), "{printed}");
+}
+
+fn own_kernel_fails_with_the_librarys_message(backend: &Backend) {
+    let gpu = backend.is_gpu();
+    for (ptx, arguments, part) in [
+        (!gpu, "three_kinds 4", if gpu { "nvcc -ptx" } else { ".cu source" }),
+        (gpu, "nothing 4", "three_kinds"),
+        (gpu, "three_kinds 9000 --heap 65536", "heap ran out of memory"),
+        (gpu, "unchecked_rows 1000 --heap 1M", "heap ran out of memory"),
+        (gpu, "call_my_malloc 1", "takes 1 arguments"),
+    ] {
+        let (succeeded, printed) = own_kernel(ptx, arguments);
+        assert!(!succeeded && printed.contains(part), "{arguments}: {printed}");
+    }
+}
+
+fn stress_finds_no_error(_: &Backend) {
+    let (succeeded, printed) =
+        run(Command::new(example("stress")).args(["--seconds", "2", "--seed", "7"]));
+    let last = printed.lines().find(|line| line.starts_with("operations: ")).unwrap_or_default();
+    assert!(
+        succeeded
+            && printed.contains("seed: 7")
+            && last.ends_with(", errors: 0")
+            && !last.starts_with("operations: 0"),
+        "{printed}"
+    );
+}

@@ -1,0 +1,185 @@
+//! Runs each case on the backend at hand. A case that cannot run here is reported as ignored.
+
+use crate::common::Backend;
+use libtest_mimic::Trial;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+use std::{env, fs};
+
+const CHILD: &str = "CUHEAP_TEST_CHILD";
+
+pub const MIB: u64 = 1 << 20;
+
+/// Orders the simulator's threads.
+pub static SEED: LazyLock<u64> = LazyLock::new(|| {
+    env::var("CUHEAP_SEED").map_or(1, |seed| seed.parse().expect("CUHEAP_SEED is a number"))
+});
+
+/// Kept for the whole run, so that a GPU's context is made only once.
+pub static BACKEND: LazyLock<Backend> = LazyLock::new(|| {
+    Backend::choose(*SEED).unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        std::process::exit(1)
+    })
+});
+
+#[derive(Clone, Copy)]
+pub enum Needs {
+    Nothing,
+    Gpu,
+    GpuAndNvcc,
+    /// The simulator, whatever the backend is.
+    Simulator,
+    /// Their binaries, which `cargo test` builds unless it is told to build less.
+    Examples,
+    /// It loses its context, so on a GPU it gets a process of its own.
+    OwnProcess,
+    GpuInOwnProcess,
+}
+
+/// Lists a module's cases, grouped by what they need.
+macro_rules! cases {
+    ($($needs:ident: [$($case:ident),* $(,)?]),* $(,)?) => {
+        pub fn trials() -> Vec<libtest_mimic::Trial> {
+            let module = module_path!().trim_start_matches("cases::");
+            vec![$($($crate::harness::trial(
+                format!("{module}::{}", stringify!($case)),
+                $crate::harness::Needs::$needs,
+                $case,
+            ),)*)*]
+        }
+    };
+}
+
+pub fn trial(name: String, needs: Needs, case: fn(&Backend)) -> Trial {
+    let can_run = match needs {
+        Needs::Nothing | Needs::Simulator | Needs::OwnProcess => true,
+        Needs::Gpu | Needs::GpuInOwnProcess => BACKEND.is_gpu(),
+        Needs::GpuAndNvcc => {
+            BACKEND.is_gpu() && Command::new("nvcc").arg("--version").output().is_ok()
+        }
+        Needs::Examples => example("ragged").exists(),
+    };
+    let run = {
+        let name = name.clone();
+        move || {
+            if !can_run {
+                return Err("this case cannot run on this machine".into());
+            }
+            let apart =
+                matches!(needs, Needs::OwnProcess | Needs::GpuInOwnProcess) && BACKEND.is_gpu();
+            if apart && env::var_os(CHILD).is_none() {
+                let child = Command::new(env::current_exe()?)
+                    .args(["--exact", &name])
+                    .env(CHILD, "1")
+                    .output()?;
+                return if child.status.success() { Ok(()) } else { Err(text(&child).into()) };
+            }
+            let backend = match needs {
+                Needs::Simulator => Backend::simulated(*SEED),
+                _ => Backend::choose(*SEED),
+            };
+            let _replay = Replay(&name);
+            case(&backend?);
+            Ok(())
+        }
+    };
+    Trial::test(name, run).with_ignored_flag(!can_run)
+}
+
+struct Replay<'a>(&'a str);
+
+impl Drop for Replay<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!(
+                "replay: CUHEAP_SEED={} cargo test --test cases -- --exact {}",
+                *SEED, self.0
+            );
+        }
+    }
+}
+
+/// The first on a GPU, and the second on the simulator.
+pub fn scaled<T>(backend: &Backend, gpu: T, simulator: T) -> T {
+    if backend.is_gpu() {
+        gpu
+    } else {
+        simulator
+    }
+}
+
+pub fn example(name: &str) -> PathBuf {
+    env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name)
+}
+
+pub fn text(output: &Output) -> String {
+    String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned()
+}
+
+/// Fails unless the result is an error whose message has each of these parts.
+#[track_caller]
+pub fn assert_error<T>(result: cuheap::Result<T>, parts: &[&str]) -> cuheap::Error {
+    let Err(error) = result else { panic!("expected an error about {parts:?}") };
+    assert!(
+        parts.iter().all(|part| error.to_string().contains(part)),
+        "expected {parts:?} in: {error}"
+    );
+    error
+}
+
+/// A temporary folder, and tools that run in it.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.0.path().join(name);
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// Compiles `source`, and gives the path of `output`.
+    pub fn compile(&self, compiler: &str, flags: &str, source: PathBuf, output: &str) -> PathBuf {
+        let output = self.0.path().join(output);
+        let run = Command::new(compiler)
+            .args(flags.split_whitespace())
+            .arg(source)
+            .arg("-o")
+            .arg(&output)
+            .output()
+            .unwrap();
+        assert!(run.status.success(), "{}", text(&run));
+        output
+    }
+}
+
+/// A heap with a module on it.
+pub struct Loaded {
+    pub stream: cuheap::Stream,
+    pub heap: cuheap::Heap,
+    pub module: cuheap::Module,
+}
+
+impl Loaded {
+    pub fn new(backend: &Backend, source: &crate::common::Source, bytes: u64) -> Self {
+        let stream = backend.context.stream().unwrap();
+        let heap = cuheap::Heap::new(&stream, bytes).unwrap();
+        Self { module: backend.load(&heap, source).unwrap(), stream, heap }
+    }
+
+    pub fn launch(&self, name: &str, grid: u32, block: u32, arguments: &[&dyn cuheap::Argument]) {
+        // SAFETY: each test passes what the kernel declares, and buffers that are long enough.
+        unsafe { self.module.kernel(name).unwrap().launch(&self.stream, grid, block, arguments) }
+            .unwrap();
+    }
+
+    pub fn live_blocks(&self) -> u64 {
+        self.heap.validate().unwrap();
+        self.heap.stats().unwrap().live_blocks
+    }
+}

@@ -1,0 +1,60 @@
+//! The heap's records: their Rust mirror, their arithmetic, and their validator.
+
+use crate::common::Backend;
+use crate::harness::{assert_error, Folder, Loaded, MIB};
+use crate::model::Model;
+use crate::INLINED;
+use cuheap::{internals, Error};
+
+cases! {
+    Nothing: [size_classes_and_fast_division_are_exact, the_validator_names_each_broken_invariant],
+    Simulator: [the_rust_mirror_matches_the_cpp_layout],
+}
+
+fn size_classes_and_fast_division_are_exact(backend: &Backend) {
+    let it = Loaded::new(backend, &INLINED, MIB);
+    let wrong = it.stream.zeroed::<u32>(1).unwrap();
+    it.launch("check_arithmetic", 1, 44, &[&wrong]);
+    assert_eq!(wrong.to_vec().unwrap(), [0]);
+}
+
+fn the_validator_names_each_broken_invariant(backend: &Backend) {
+    for (flaw, (name, words)) in (1_u32..).zip(internals::FLAWS) {
+        let mut model = Model::new(backend, MIB);
+        let [small, large] = [64, 10_000].map(|size| model.allocate([size])[0]);
+        model.check();
+        model.module = backend.load(&model.heap, &INLINED).unwrap();
+        model.launch("damage", 1, 1, &[&model.heap, &flaw, &small, &large]);
+        let error = assert_error(model.heap.validate(), &Vec::from_iter(words.split('#')));
+        assert!(matches!(error, Error::Corrupt { .. }), "{name}");
+    }
+}
+
+fn the_rust_mirror_matches_the_cpp_layout(_: &Backend) {
+    let mut claims: Vec<_> =
+        internals::CONSTANTS.iter().map(|(name, value)| format!("({name}) == {value}")).collect();
+    claims.extend(
+        (1..).zip(internals::FLAWS).map(|(number, (name, _))| format!("{name} == {number}")),
+    );
+    for fields in internals::FIELDS.chunk_by(|a, b| a.0 == b.0) {
+        for (of, field, offset, size) in fields {
+            claims.push(format!(
+                "offsetof({of}, {field}) == {offset} && sizeof({of}::{field}) == {size}"
+            ));
+        }
+        claims.push(format!(
+            "sizeof({}) == {}",
+            fields[0].0,
+            fields.iter().map(|field| field.3).sum::<usize>()
+        ));
+    }
+    let compile = |claims: &[String]| {
+        let asserts: String =
+            claims.iter().map(|claim| format!("static_assert({claim});\n")).collect();
+        let source = format!("#include <cuheap/heap.cuh>\n#include <../pack.cu>\n{asserts}");
+        // SAFETY: the source has no static initialisers.
+        unsafe { cuheap::sim::compile(Folder::new().write("layout.cu", source)) }
+    };
+    compile(&claims).unwrap();
+    assert_error(compile(&["sizeof(Layout) == 1".into()]), &["static assert"]);
+}

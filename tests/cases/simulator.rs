@@ -1,0 +1,80 @@
+//! The simulator is strict, so that what passes on it means something.
+
+use crate::common::Backend;
+use crate::harness::{assert_error, Folder, Loaded, MIB};
+use crate::model::Model;
+use crate::RAGGED;
+use cuheap::{internals, DevicePtr, Error};
+
+cases! {
+    Simulator: [
+        a_seed_fixes_the_order_of_threads,
+        work_runs_only_when_something_waits_for_it,
+        new_memory_is_poisoned_and_copies_are_bounded,
+        a_kernel_that_cannot_finish_fails_its_launch,
+        ptx_and_host_code_are_refused_with_advice,
+    ],
+}
+
+fn compile(source: &str) -> cuheap::Result<String> {
+    // SAFETY: these sources have no static initialisers.
+    unsafe { cuheap::sim::compile(Folder::new().write("kernel.cu", source)) }
+}
+
+fn a_seed_fixes_the_order_of_threads(_: &Backend) {
+    let [first, again, other] = [1, 1, 2].map(|seed| {
+        let mut model = Model::new(&Backend::simulated(seed).unwrap(), MIB);
+        let (arena, _) = internals::arena(&model.heap);
+        Vec::from_iter(model.allocate([64; 500]).iter().map(|block| block.0 - arena.0))
+    });
+    assert!(first == again && first != other);
+}
+
+fn work_runs_only_when_something_waits_for_it(backend: &Backend) {
+    let (it, side) = (Loaded::new(backend, &RAGGED, MIB), backend.context.stream().unwrap());
+    let column = side.zeroed::<DevicePtr>(1).unwrap();
+    it.launch("ragged", 1, 1, &[&column, &1_u32]);
+    assert!(column.to_vec().unwrap()[0].is_null());
+    side.enqueue_wait(&it.stream.record().unwrap()).unwrap();
+    assert!(!column.to_vec().unwrap()[0].is_null());
+}
+
+fn new_memory_is_poisoned_and_copies_are_bounded(backend: &Backend) {
+    let it = Loaded::new(backend, &RAGGED, MIB);
+    let buffer = it.stream.zeroed::<u8>(10).unwrap();
+    // SAFETY: the simulator checks each range.
+    let read = |address, bytes| unsafe { internals::read_raw(&it.stream, address, bytes) };
+    assert_eq!(read(internals::arena(&it.heap).0, 4).unwrap(), [0xa5; 4]);
+    assert!(matches!(read(buffer.address(), 11), Err(Error::Driver { code: 1, .. })));
+}
+
+fn a_kernel_that_cannot_finish_fails_its_launch(_: &Backend) {
+    let image = compile(
+        "__device__ int never;
+         __global__ void spins() { while (atomicAdd(&never, 0) == 0) {} }
+         __global__ void deadlocks() { if (threadIdx.x == 0) __syncwarp(); else __syncthreads(); }
+         __device__ int deep(int n) { volatile int pad[99] = {n}; return n < 0 ? 0 : deep(n + 1) + pad[0]; }
+         __global__ void overflows() { never = deep(0); }
+         __global__ void traps() { __trap(); }",
+    );
+    for (name, code) in [("spins", 702), ("deadlocks", 702), ("overflows", 700), ("traps", 719)] {
+        let mut it = Loaded::new(&Backend::simulated(0).unwrap(), &RAGGED, MIB);
+        it.module = it.heap.load(image.as_ref().unwrap()).unwrap();
+        it.launch(name, 1, 2, &[]);
+        assert_error(it.stream.synchronize(), &[&format!("lost to CUDA error {code}")]);
+    }
+}
+
+fn ptx_and_host_code_are_refused_with_advice(backend: &Backend) {
+    let heap = Loaded::new(backend, &RAGGED, MIB).heap;
+    assert_error(heap.load(RAGGED.ptx), &["cannot run PTX", ".cu source"]);
+    assert_error(
+        heap.load(".version 8.0\n.target cuheap_simulator_99999"),
+        &["not compiled by this process"],
+    );
+    assert_error(
+        compile("__global__ void k() {}\nint main() { k<<<1, 1>>>(); }"),
+        &["device code only", "kernel.cu:2"],
+    );
+    assert_error(compile("void undefined(); __global__ void k() { undefined(); }"), &["undefined"]);
+}

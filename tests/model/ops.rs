@@ -1,0 +1,168 @@
+//! Sequences of operations on a model. Any values make a valid sequence, so shrinkers and fuzzers can
+//! change them freely.
+
+use super::{Model, Request};
+use cuheap::{internals, DevicePtr};
+
+/// Small, so that they run out often. They have one, two and four stripes, and sets of several words.
+pub const HEAP_SIZES: [u64; 4] = [64 << 10, 300_007, 2_000_003, 4_000_000];
+
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
+pub enum Size {
+    Small(u8),
+    Any(u16),
+    /// Within a byte of the boundary of a size class, or of a span.
+    Edge(u8, u8),
+    /// So many 256ths of the heap.
+    Share(u8),
+    /// Just below a large power of two, or just above it.
+    Huge(u8, i8),
+}
+
+/// `count` neighbouring lanes that ask for the same thing.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
+pub struct Ask {
+    pub size: Size,
+    pub align_shift: Option<u8>,
+    pub count: u8,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
+pub enum Pointer {
+    Null,
+    /// A run of live blocks, in address order: the first, the step, and how many more.
+    Live(u16, u8, u8),
+    /// Some bytes after a live block's start. It may be inside it, in another, or in none.
+    Near(u16, u16),
+    Foreign(u16),
+}
+
+#[derive(Clone, Debug)]
+#[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
+pub enum Op {
+    Allocate { asks: Vec<Ask>, threads: u8 },
+    Exchange { cells: Vec<Pointer>, asks: Vec<Ask>, threads: u8 },
+    Release(Vec<Pointer>),
+    Read(Pointer, u16),
+    Fill { at: Pointer, value: u8, count: u16, by_pattern: bool },
+    Free(Pointer),
+    Rows { column: Vec<Pointer>, partial: bool, drain: bool },
+    OnDevice { column: Option<Vec<Pointer>>, partial: bool, spare: [i8; 2] },
+    Drain { partial: bool },
+    Reset,
+    SwitchStream,
+}
+
+/// Bounds the time that one operation takes.
+const MAX_LANES: usize = 600;
+
+/// The size of each class's slots, and then of the first spans of large pages.
+pub fn boundaries() -> impl Iterator<Item = u64> {
+    let doubling = (8..18).flat_map(|shift| (5..=8).map(move |quarters| quarters << (shift - 2)));
+    (1..=16).map(|granules| granules * 16).chain(doubling)
+}
+
+impl Model {
+    pub fn apply(&mut self, op: &Op) {
+        match *op {
+            Op::Allocate { ref asks, threads } => {
+                let requests = self.requests(asks);
+                let threads = if threads == 0 { requests.len() as u32 } else { threads.into() };
+                let blocks = self.serve(&requests, threads, [96, 1, 1]);
+                // With nothing freed, a request that failed among others must also fail alone.
+                if let Some(refused) = blocks.iter().rposition(|block| block.is_null()) {
+                    assert_eq!(
+                        self.serve(&requests[refused..=refused], 1, [1; 3]),
+                        [DevicePtr::NULL]
+                    );
+                }
+            }
+            Op::Exchange { ref cells, ref asks, threads } => {
+                let mut cells = self.pointers(cells);
+                cells.retain(|cell| self.live.contains_key(cell));
+                cells.sort();
+                cells.dedup();
+                cells.extend([DevicePtr::NULL; 3]);
+                let mut requests = self.requests(asks);
+                (0..)
+                    .zip(&mut requests)
+                    .for_each(|(i, request)| request.cell = i * 7 % cells.len() as u32);
+                self.exchange(&cells, &requests, u32::from(threads) + 1, 40);
+            }
+            Op::Release(ref pointers) => self.release(&self.pointers(pointers)),
+            Op::Read(at, count) => self.read(self.pointer(at), count.into()),
+            Op::Fill { at, value, count, by_pattern } => {
+                self.fill(self.pointer(at), value, usize::from(count) + 1, by_pattern)
+            }
+            Op::Free(at) => self.free(self.pointer(at)),
+            Op::Rows { ref column, partial, drain } => {
+                self.pack_rows(&self.column(column), partial, drain)
+            }
+            Op::OnDevice { ref column, partial, spare } => {
+                let column = column.as_ref().map(|column| self.column(column));
+                self.drain_on_device(column.as_deref(), partial, spare.map(isize::from));
+            }
+            Op::Drain { partial } => self.drain(partial),
+            Op::Reset => self.reset(),
+            Op::SwitchStream => self.stream = self.stream.context().stream().unwrap(),
+        }
+    }
+
+    fn requests(&self, asks: &[Ask]) -> Vec<Request> {
+        let lanes = |ask: &Ask| {
+            let size = match ask.size {
+                Size::Small(size) => size.into(),
+                Size::Any(size) => size.into(),
+                Size::Edge(edge, side) => {
+                    boundaries().nth(usize::from(edge) % 44).unwrap() + u64::from(side % 3) - 1
+                }
+                Size::Share(share) => self.heap.capacity() * (u64::from(share) + 1) / 256,
+                Size::Huge(shift, by) => {
+                    (1_u64 << (31 + shift % 33) << 1).wrapping_add_signed(by.into())
+                }
+            };
+            let request = ask
+                .align_shift
+                .map_or(Request::plain(size), |shift| Request::aligned(size, 1 << (shift % 23)));
+            std::iter::repeat_n(request, usize::from(ask.count) + 1)
+        };
+        asks.iter().flat_map(lanes).take(MAX_LANES).collect()
+    }
+
+    fn pointers(&self, pointers: &[Pointer]) -> Vec<DevicePtr> {
+        let (arena, _) = internals::arena(&self.heap);
+        let live: Vec<_> = self.live.keys().copied().collect();
+        let nth = |index: usize| if live.is_empty() { arena } else { live[index % live.len()] };
+        let expand = |pointer: &Pointer| match *pointer {
+            Pointer::Null => vec![DevicePtr::NULL],
+            Pointer::Live(first, step, more) => (0..=usize::from(more))
+                .map(|i| nth(usize::from(first) + i * usize::from(step % 4)))
+                .collect(),
+            Pointer::Near(index, bytes) => vec![nth(index.into()).offset(bytes.into())],
+            Pointer::Foreign(bytes @ ..0x8000) => vec![DevicePtr(arena.0 - 1 - u64::from(bytes))],
+            Pointer::Foreign(bytes) => {
+                vec![arena.offset(self.heap.capacity() + u64::from(bytes) - 0x8000)]
+            }
+        };
+        pointers.iter().flat_map(expand).take(MAX_LANES).collect()
+    }
+
+    fn pointer(&self, pointer: Pointer) -> DevicePtr {
+        self.pointers(&[pointer])[0]
+    }
+
+    fn column(&self, pointers: &[Pointer]) -> Vec<DevicePtr> {
+        let (mut column, mut bytes) = (self.pointers(pointers), 0);
+        column.retain(|&row| {
+            let block = self.block_at(row);
+            bytes += block.map_or(0, |(_, rest)| rest.len() as u64);
+            // The very end of a block may be outside it, and one large block in every row would be slow.
+            block.is_none_or(|(start, rest)| start == row || !rest.is_empty())
+                && bytes <= 2 * self.heap.capacity()
+        });
+        column
+    }
+}
