@@ -56,7 +56,8 @@ impl Module {
         let symbols: Vec<_> = self.0.declarations.variables.iter().map(String::as_str).collect();
         let resolved = names::resolve(name, &symbols);
         // A simulator image declares no variables, so an unknown name is still worth a try.
-        match self.0.loaded.variable(resolved.as_ref().map_or(name, |&index| symbols[index]))? {
+        let symbol = resolved.as_ref().map_or(name, |&index| symbols[index]);
+        match if symbol.is_empty() { None } else { self.0.loaded.variable(symbol)? } {
             Some((address, size)) => {
                 Ok(Global { module: self.clone(), name: name.into(), address, size })
             }

@@ -28,8 +28,8 @@ public:
     skip_ = address % granule_bytes;
     const uint4 *const aligned = reinterpret_cast<const uint4 *>(address - skip_);
     low_ = high_ = make_uint4(0, 0, 0, 0);
-    if (begin < end && skip_ + begin < granule_bytes) low_ = load_constant(aligned);
-    if (begin < end && skip_ + end > granule_bytes) high_ = load_constant(aligned + 1);
+    if (begin < end && skip_ + begin < granule_bytes) low_ = load_granule(aligned);
+    if (begin < end && skip_ + end > granule_bytes) high_ = load_granule(aligned + 1);
   }
 
   // The same bytes, in their places, with zeros around them.

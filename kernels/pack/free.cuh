@@ -66,6 +66,7 @@ CUHEAP_DEVICE void wipe(const Layout &heap) {
   Control &control = *heap.control;
   if (grid_thread() < class_count) control.classes[grid_thread()] = ClassRecord();
   if (grid_thread() != 0) return;
+  poison(heap.arena, arena_bytes(heap));
   control.layout.value = heap;
   control.pool.value = heap.pages;
   control.rover.value = 0;

@@ -75,6 +75,7 @@ CUHEAP_DEVICE void *allocate(const Layout &heap, u64 size, u64 align) {
   } else if (valid) {
     block = allocate_span(resident(heap), size, align);
   }
+  if (block != nullptr) unpoison(block, size);
   const u32 failed = ballot(lanes, block == nullptr);
   if (block == nullptr) count_failures(resident(heap), failed, size);
   return block;
@@ -98,6 +99,7 @@ CUHEAP_DEVICE bool release(const Layout &heap, const void *address) {
   const u32 size_class = is_slab(state) ? class_of_state(state) : 0;
   const u32 slot = slot_at(size_class, byte);
   const bool in_slab = is_slab(state) && slot * slot_bytes(size_class) == byte;
+  if (in_slab) poison(address, slot_bytes(size_class));
   const u32 word = in_slab ? live_index(heap, page, slot) : ~0u;
   const u32 peers = lanes_matching(lanes, word);
   const u32 rank = count_bits(peers & lanes_below()), leader = lowest_bit(peers);

@@ -7,7 +7,7 @@
 // A change here needs a new version in `stamp_layout` and in the mirror.
 #pragma once
 
-#include "platform.cuh"
+#include "poison.cuh"
 
 namespace cuheap {
 namespace detail {

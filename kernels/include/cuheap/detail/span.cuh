@@ -36,6 +36,7 @@ CUHEAP_OUTLINED bool release_span(const Layout &heap, u32 first) {
   const u32 pages = span_pages(heap, load(span_size(heap, first)));
 #pragma unroll 1
   for (u32 i = 1; i < pages; ++i) store(heap.states + first + i, state_free);
+  poison(page_start(heap, first), u64(pages) << heap.page_shift);
   return_pages(heap, {first, pages});
   return true;
 }
