@@ -11,9 +11,10 @@ pub const MAX_STRIPES: u64 = 256;
 /// A cursor has 23 bits for a page.
 pub const MAX_PAGES: u64 = 1 << 23;
 pub const CONTROL_BYTES: u64 = (7 + CLASS_COUNT) * 128;
+pub const STATE_WORDS: u64 = 8;
 pub const STRIPE_BYTES: u64 = 384;
 pub const PARTIAL_BYTES: u64 = 16;
-pub const AUDIT_BYTES: u64 = 8 + (CLASS_COUNT + 2) * 4;
+pub const AUDIT_BYTES: u64 = 8 + CLASS_COUNT * 8 + 2 * 4;
 pub const PACK_THREADS: u32 = 256;
 
 pub const STATUS_PACKED: u64 = 0;
@@ -42,9 +43,10 @@ macro_rules! mirrors {
 
 mirrors! {
     Layout {
-        control: DevicePtr, stripes: DevicePtr, sets: DevicePtr, states: DevicePtr, live: DevicePtr,
+        control: DevicePtr, stripes: DevicePtr, sets: DevicePtr, page_records: DevicePtr,
         sizes: DevicePtr, arena: DevicePtr, host_flag: DevicePtr,
-        pages: u32, page_shift: u32, stripe_mask: u32, set_words: u32, set_middle: u32, set_leaves: u32
+        pages: u32, page_shift: u32, stripe_mask: u32, set_words: u32, set_middle: u32, set_leaves: u32,
+        record_words: u32, granules: u32
     }
     Job {
         column: DevicePtr, stride: u64, rows: u64,

@@ -16,7 +16,11 @@ KERNEL cuheap_number_blocks(Layout heap, Job job) { number_blocks(heap, job); }
 KERNEL cuheap_list_blocks(Layout heap, Job job) { list_blocks(heap, job); }
 KERNEL cuheap_measure_rows(Layout heap, Job job) { measure_rows(heap, job); }
 KERNEL cuheap_place_rows(Layout heap, Job job) { place_rows(heap, job); }
-KERNEL cuheap_copy_rows(Layout, Job job) { copy_rows(job); }
+
+// The grid is a whole number of such waves.
+extern "C" __global__ void __launch_bounds__(pack_threads, 4) cuheap_copy_rows(Layout, Job job) {
+  copy_rows(job);
+}
 
 KERNEL cuheap_free_rows(Layout heap, Job job) {
   if (job.outcome->status == packed) free_rows(heap, job);
@@ -35,7 +39,7 @@ KERNEL cuheap_locate(Layout heap, Block *block) {
 }
 
 KERNEL cuheap_free_block(Layout heap, const void *start) {
-  if (grid_thread() == 0) release(heap, start);
+  if (grid_thread() == 0) release(heap, start, BadFree::ignore);
 }
 
 KERNEL cuheap_audit_cursors(Layout heap, Audited job) {

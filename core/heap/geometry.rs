@@ -1,7 +1,8 @@
 //! Divides a heap's memory between records and pages. `layout.cuh` has the picture.
 
 use crate::layout::{
-    Layout, CLASS_COUNT, CONTROL_BYTES, GRANULE_BYTES, MAX_PAGES, MAX_STRIPES, STRIPE_BYTES,
+    Layout, CLASS_COUNT, CONTROL_BYTES, GRANULE_BYTES, MAX_PAGES, MAX_STRIPES, STATE_WORDS,
+    STRIPE_BYTES,
 };
 use crate::{DevicePtr, Error, Result};
 
@@ -58,7 +59,8 @@ impl Geometry {
         stripes: u64,
         host_flag: DevicePtr,
     ) -> Self {
-        let granules = (pages << page_shift) / GRANULE_BYTES;
+        let granules = (1 << page_shift) / GRANULE_BYTES;
+        let record_words = STATE_WORDS + granules / 32;
         // Each level of a page set starts a new 32-byte sector.
         let [leaves, middle, top] =
             [6, 12, 18].map(|shift| pages.div_ceil(1 << shift).next_multiple_of(4));
@@ -72,17 +74,15 @@ impl Geometry {
         let control = take(CONTROL_BYTES, LINE_BYTES);
         let stripe_records = take(stripes * STRIPE_BYTES, LINE_BYTES);
         let sets = take((CLASS_COUNT + 1) * set_words * 8, LINE_BYTES);
-        let states = take(pages * 4, LINE_BYTES);
-        let live = take(granules / 8, LINE_BYTES);
-        let sizes = take(granules, LINE_BYTES);
+        let page_records = take(pages * record_words * 4, LINE_BYTES);
+        let sizes = take(pages * granules, LINE_BYTES);
         let page_ends = take(pages * 8, LINE_BYTES);
         let arena = take(pages << page_shift, 1 << page_shift);
         let layout = Layout {
             control,
             stripes: stripe_records,
             sets,
-            states,
-            live,
+            page_records,
             sizes,
             arena,
             host_flag,
@@ -92,6 +92,8 @@ impl Geometry {
             set_words: set_words as u32,
             set_middle: top as u32,
             set_leaves: (top + middle) as u32,
+            record_words: record_words as u32,
+            granules: granules as u32,
         };
         Self { layout, page_ends, zeroed_bytes: sizes.0 - base.0, end }
     }

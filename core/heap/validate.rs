@@ -9,7 +9,7 @@ pub const FLAWS: &[(&str, &str)] = &[
     ("layout_copy", "the heap's description of itself has changed"),
     ("cursor_state", "a cursor of size class # is neither idle nor open"),
     ("cursor_target", "a cursor of size class # holds slots outside that class's slabs"),
-    ("page_state", "page # is of no known kind"),
+    ("page_kind", "page # is of no known kind"),
     ("stray_live_bit", "page # has a live slot that does not exist"),
     ("slab_count", "the free, promised and live slots of page # do not add up"),
     ("slot_size", "a block in page # is larger than its slot"),

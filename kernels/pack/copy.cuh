@@ -8,7 +8,11 @@ namespace cuheap {
 namespace detail {
 
 // Granules that each lane loads before it stores any, to keep enough bytes in flight.
-constexpr u32 copy_batch = 4;
+constexpr u32 copy_batch = 2;
+constexpr u32 warp_bytes = warp_lanes * granule_bytes;
+// Warps take tiles of the output in turn, so that the chip works on one stretch of memory at a
+// time.
+constexpr u32 max_tile_bytes = 8 << 10;
 
 // The first row from `row` on that ends after `position`. One must exist.
 CUHEAP_DEVICE u64 row_at(const u64 *ends, u64 rows, u64 row, u64 position) {
@@ -92,36 +96,101 @@ CUHEAP_DEVICE void store_granule(u8 *at, uint4 granule, u64 room) {
   }
 }
 
-CUHEAP_DEVICE void copy_rows(const Job &job) {
-  if (job.outcome->status != packed) return;
-  const u64 rows = job.outcome->rows, bytes = job.outcome->bytes;
-  constexpr u32 warp_bytes = warp_lanes * granule_bytes;
-  const u64 warps = grid_threads() / warp_lanes;
-  const u64 share = pad((bytes + warps - 1) / warps, warp_bytes - 1);
-  const u64 begin = grid_thread() / warp_lanes * share, end = smaller(begin + share, bytes);
+// The first row that ends after `position`, found by a whole warp. One must exist. The first probes
+// surround `guess`.
+CUHEAP_DEVICE u64 find_row(const u64 *ends, u64 rows, u64 position, u64 guess) {
+  u64 low = 0, high = rows - 1; // It is one of these, or between them.
+  u64 first = guess - smaller<u64>(guess, warp_lanes / 2), step = 1;
+  while (low < high) {
+    const u64 probe = first + lane_id() * step;
+    const u32 passed =
+        count_bits(ballot(all_lanes, probe < high && load_constant(ends + probe) <= position));
+    if (passed != 0) low = first + (passed - 1) * step + 1;
+    if (passed != warp_lanes) high = smaller(high, first + passed * step);
+    step = (high - low + warp_lanes - 1) / warp_lanes;
+    first = low + step - 1;
+  }
+  return low;
+}
 
-  u64 row = 0;
-  for (u64 base = begin + lane_id() * granule_bytes; base < end; base += copy_batch * warp_bytes) {
+// Thirty-two rows in the registers of a warp, one in each lane. Positions count from a tile's
+// start.
+class Window {
+public:
+  CUHEAP_DEVICE Window(const Job &job, u64 rows, u64 first_row, u64 tile) {
+    const u64 row = smaller(first_row + lane_id(), rows - 1);
+    const u64 start = pad(load_constant(job.offsets + row), padding(job));
+    end_ = smaller<u64>(load_constant(job.offsets + row + 1) - tile, max_tile_bytes);
+    origin_ = load_constant(job.sources + row) + (tile - start);
+  }
+
+  // The lane whose row covers a position that is before `end(31)`.
+  CUHEAP_DEVICE u32 find(u32 position) const {
+    u32 lane = 0;
+#pragma unroll
+    for (u32 step = warp_lanes / 2; step != 0; step /= 2)
+      if (end(lane + step - 1) <= position) lane += step;
+    return lane;
+  }
+
+  CUHEAP_DEVICE u32 end(u32 lane) const { return shuffle(all_lanes, end_, lane); }
+
+  // Where position zero would lie on the heap, if the row reached that far.
+  CUHEAP_DEVICE u64 origin(u32 lane) const { return shuffle(all_lanes, origin_, lane); }
+
+private:
+  u32 end_;
+  u64 origin_;
+};
+
+// Copies the granules of a tile that start from `begin` and before `end`, in the window's rows.
+CUHEAP_DEVICE void copy_window(const Job &job, u64 rows, u64 bytes, u64 tile, u64 first_row,
+                               const Window &window, u32 begin, u32 end) {
+  for (u32 base = begin; base < end; base += copy_batch * warp_bytes) {
     Piece pieces[copy_batch];
-    u32 filled[copy_batch];
-    u64 first_rows[copy_batch];
+    u32 filled[copy_batch], owners[copy_batch];
 #pragma unroll
     for (u32 i = 0; i < copy_batch; ++i) {
-      const u64 position = base + i * warp_bytes;
-      if (position >= end) break;
-      first_rows[i] = row = row_at(job.offsets + 1, rows, row, position);
-      const u64 start = pad(load_constant(job.offsets + row), padding(job));
-      filled[i] = smaller<u64>(load_constant(job.offsets + row + 1) - position, granule_bytes);
-      pieces[i].read(load_constant(job.sources + row) + (position - start), 0, filled[i]);
+      if (base + i * warp_bytes >= end) break;
+      const u32 position = base + i * warp_bytes + lane_id() * granule_bytes;
+      owners[i] = window.find(position);
+      const u32 left = window.end(owners[i]) - position;
+      filled[i] = position < end ? smaller(left, granule_bytes) : 0;
+      pieces[i].read(window.origin(owners[i]) + position, 0, filled[i]);
     }
 #pragma unroll
     for (u32 i = 0; i < copy_batch; ++i) {
-      const u64 position = base + i * warp_bytes;
+      const u32 position = base + i * warp_bytes + lane_id() * granule_bytes;
       if (position >= end) break;
       uint4 granule = pieces[i].bytes(0, filled[i]);
       if (!job.all_blocks)
-        granule = append_rows(job, rows, first_rows[i], position, bytes, filled[i], granule);
-      store_granule(job.values + position, granule, bytes - position);
+        granule = append_rows(job, rows, first_row + owners[i], tile + position, bytes, filled[i],
+                              granule);
+      store_granule(job.values + tile + position, granule, bytes - (tile + position));
+    }
+  }
+}
+
+CUHEAP_DEVICE void copy_rows(const Job &job) {
+  if (job.outcome->status != packed || job.outcome->bytes == 0) return;
+  const u64 rows = job.outcome->rows, bytes = job.outcome->bytes;
+  const u32 warps = gridDim.x * (pack_threads / warp_lanes);
+  const u32 tile_bytes = smaller<u64>(pad(bytes / warps + 1, warp_bytes - 1), max_tile_bytes);
+  const double rows_per_byte = static_cast<double>(rows) / static_cast<double>(bytes);
+
+  for (u64 tile = grid_thread() / warp_lanes * tile_bytes; tile < bytes;
+       tile += u64(warps) * tile_bytes) {
+    const u32 tile_end = smaller<u64>(bytes - tile, tile_bytes);
+    u64 row = static_cast<u64>(static_cast<double>(tile) * rows_per_byte);
+    for (u32 done = 0; done < tile_end;) {
+      // The next rows do, unless a long run of empty ones follows.
+      if (done == 0 || load_constant(job.offsets + smaller(row + warp_lanes, rows)) <= tile + done)
+        row = find_row(job.offsets + 1, rows, tile + done, smaller(row, rows - 1));
+      const Window window(job, rows, row, tile);
+      const u32 end = smaller(window.end(warp_lanes - 1), tile_end);
+      copy_window(job, rows, bytes, tile, row, window, done, end);
+      done = pad(end, granule_bytes - 1);
+      row += warp_lanes;
     }
   }
 }

@@ -31,7 +31,7 @@ CUHEAP_DEVICE void free_rows(const Layout &heap, const Job &job) {
     const void *const start = locate(heap, source).start;
     sync_lanes(all_lanes);
     // A block that two rows share is freed by one of them, and is no bad free of the other's.
-    release(heap, start);
+    release(heap, start, BadFree::ignore);
   }
   // Slabs that only a cursor keeps would otherwise cut up the runs that the next job's spans need.
   for_each_cursor(heap,
@@ -48,8 +48,8 @@ CUHEAP_DEVICE u64 filled_word(u32 word, u32 bits) {
 CUHEAP_DEVICE void wipe(const Layout &heap) {
   for_each_used_page(heap, [&](u32 page, u32 state) {
     for (u32 word = lane_id(); word < live_words(heap, state); word += warp_lanes)
-      heap.live[live_index(heap, page, word * 32)] = 0;
-    if (lane_id() == 0) heap.states[page] = state_free;
+      *live_word(heap, page, word * 32) = 0;
+    if (lane_id() == 0) *page_state(heap, page) = state_free;
   });
   for (u64 i = grid_thread(); i < pool_set * heap.set_words; i += grid_threads()) heap.sets[i] = 0;
   for (u64 i = grid_thread(); i < leaf_words(heap); i += grid_threads()) {

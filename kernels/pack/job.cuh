@@ -1,7 +1,7 @@
 // What the host and the pack kernels tell each other. `core/layout.rs` mirrors it.
 #pragma once
 
-#include <cuheap/detail/allocator.cuh>
+#include <cuheap/detail/release.cuh>
 
 namespace cuheap {
 namespace detail {

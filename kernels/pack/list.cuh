@@ -17,7 +17,7 @@ template <class Visit> CUHEAP_DEVICE void for_each_used_page(const Layout &heap,
   for (u32 base = static_cast<u32>(grid_thread() / warp_lanes); base < heap.pages;
        base += warps * warp_lanes) {
     const u32 page = base + lane_id() * warps;
-    const u32 state = page < heap.pages ? heap.states[page] : state_free;
+    const u32 state = page < heap.pages ? *page_state(heap, page) : state_free;
     for (u32 used = ballot(all_lanes, state != state_free); used != 0; used &= used - 1)
       visit(base + lowest_bit(used) * warps, shuffle(all_lanes, state, lowest_bit(used)));
   }
@@ -29,10 +29,9 @@ CUHEAP_DEVICE void count_blocks(const Layout &heap, const Job &job) {
   u64 sum = 0;
   for (u64 i = chunk.begin + threadIdx.x; i < smaller<u64>(chunk.end, heap.pages);
        i += pack_threads) {
-    const u32 page = static_cast<u32>(i), state = heap.states[page];
+    const u32 page = static_cast<u32>(i), state = *page_state(heap, page);
     // The bits past a slab's capacity are clear, so whole groups of four words can be read.
-    const uint4 *const live =
-        reinterpret_cast<const uint4 *>(heap.live + live_index(heap, page, 0));
+    const uint4 *const live = reinterpret_cast<const uint4 *>(live_word(heap, page, 0));
     const u32 groups = (live_words(heap, state) + 3) / 4;
     u32 blocks = state == state_span_head;
 #pragma unroll 8
@@ -62,7 +61,7 @@ CUHEAP_DEVICE void for_each_live_slot(const Layout &heap, u32 page, u32 state, V
   u32 before = 0;
   for (u32 base = 0; base < words; base += warp_lanes) {
     const u32 word = base + lane_id();
-    const u32 mine = word < words ? heap.live[live_index(heap, page, word * 32)] : 0;
+    const u32 mine = word < words ? *live_word(heap, page, word * 32) : 0;
     for (u32 left = ballot(all_lanes, mine != 0); left != 0; left &= left - 1) {
       const u32 bits = shuffle(all_lanes, mine, lowest_bit(left));
       if (bits >> lane_id() & 1)

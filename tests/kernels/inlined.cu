@@ -29,13 +29,13 @@ extern "C" __global__ void damage(Layout heap, unsigned flaw, void *small, void 
     *cursor += heap.pages;
     break;
   case 4:
-    heap.states[heap.pages - 1] = ~0u;
+    *page_state(heap, heap.pages - 1) = ~0u;
     break;
   case 5:
-    heap.live[live_index(heap, span, 0)] = 1;
+    *live_word(heap, span, 0) = 1;
     break;
   case 6:
-    heap.live[live_index(heap, slab, 0)] ^= 1u << 31;
+    *live_word(heap, slab, 0) ^= 1u << 31;
     break;
   case 7:
     record_slot_size(heap, slab, size_class, 0, 65);
@@ -47,7 +47,7 @@ extern "C" __global__ void damage(Layout heap, unsigned flaw, void *small, void 
     *PageSet(heap, pool_set).leaf(span / 64) |= bit_for(span);
     break;
   case 10:
-    *PageSet(heap, 0).leaf(slab / 64) |= bit_for(slab);
+    *page_state(heap, slab) |= state_listed;
     break;
   case 11:
     *PageSet(heap, pool_set).top(0) = 0;

@@ -4,7 +4,7 @@
 // change.
 #pragma once
 
-#include "detail/allocator.cuh"
+#include "detail/release.cuh"
 
 namespace cuheap {
 
@@ -23,8 +23,7 @@ public:
 
   // Ignores null. Anything else that is not the start of a live block is counted as a bad free.
   CUHEAP_DEVICE void free(void *block) const {
-    if (!detail::release(layout_, block) && block != nullptr)
-      detail::count_bad_free(layout_, block);
+    detail::release(layout_, block, detail::BadFree::count);
   }
 
 private:

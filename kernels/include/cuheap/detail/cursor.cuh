@@ -9,8 +9,7 @@
 //   idle       limit = 0. The lane that sets `waking` must fill the cursor.
 //   open       next <= limit.
 //   refilling  next > limit. The lane whose tickets crossed the limit must refill the cursor. The
-//              tickets drawn since tell it how many slots are wanted, so one refill serves them
-//              all.
+//              others wait, and draw again.
 //
 // A cursor that is not idle is active, and is a holder of its class.
 #pragma once
@@ -28,7 +27,6 @@ constexpr u64 cursor_waking = 1ull << 40;
 constexpr u32 cursor_next_shift = 41;
 // Past this, every lane waits for the refill, so that `next` cannot wrap.
 constexpr u32 cursor_max_backlog = 1u << 22;
-constexpr u32 max_refill_pages = 64;
 
 CUHEAP_DEVICE u32 cursor_page(u64 cursor) { return cursor & ((1u << cursor_limit_shift) - 1); }
 CUHEAP_DEVICE u32 cursor_limit(u64 cursor) {
@@ -44,27 +42,6 @@ CUHEAP_DEVICE bool is_asleep(u64 cursor) {
   return cursor_limit(cursor) == 0 && (cursor & cursor_waking) == 0;
 }
 
-// What a group of lanes was promised, in two words so that two shuffles pass it on.
-class Grant {
-public:
-  CUHEAP_DEVICE Grant() : place_(0), slots_(0) {}
-  CUHEAP_DEVICE Grant(u32 page, bool scattered, u32 first, u32 count)
-      : place_(page << 1 | scattered), slots_(first << 6 | count) {}
-
-  CUHEAP_DEVICE u32 page() const { return place_ >> 1; }
-  CUHEAP_DEVICE bool scattered() const { return place_ & 1; }
-  CUHEAP_DEVICE u32 first() const { return slots_ >> 6; }
-  CUHEAP_DEVICE u32 count() const { return slots_ & 63; }
-
-  CUHEAP_DEVICE void share(u32 lanes, u32 from) {
-    place_ = shuffle(lanes, place_, from);
-    slots_ = shuffle(lanes, slots_, from);
-  }
-
-private:
-  u32 place_, slots_;
-};
-
 // One stripe's cursor for one class.
 class Cursor {
 public:
@@ -74,65 +51,73 @@ public:
   CUHEAP_DEVICE u64 *word() const { return heap_.stripes[stripe_].cursors + class_; }
 
   // Acquire: the slabs have been cut, and their pages' last owners have finished. Pairs with
-  // `publish`.
+  // the fence before `open`.
   CUHEAP_DEVICE u64 draw(u32 count) const {
     return fetch_add<Order::acquire>(word(), tickets(count));
   }
 
-  CUHEAP_DEVICE void publish(u64 cursor) const { store<Order::release>(word(), cursor); }
+  // Ends a refill. The caller has made a fence since it got the slots.
+  CUHEAP_DEVICE void open(u64 cursor) const { store(word(), cursor); }
 
   // True if the caller must now fill the cursor. On one that is not idle the bit means nothing.
   CUHEAP_DEVICE bool wake() const {
     if (!is_asleep(fetch_or<Order::acquire>(word(), cursor_waking))) return false;
     fetch_add<Order::relaxed>(&heap_.control->active_cursors.value, 1u);
     fetch_or<Order::relaxed>(active_word(), bit_for(stripe_));
-    add_holder(heap_, class_);
+    add_holder(heap_, class_, cursor_holder);
     return true;
   }
 
-  // Ends a refill that has no slots to publish.
+  // Ends a refill that has no slots.
   CUHEAP_DEVICE void retire() const {
-    drop_holder(heap_, class_);
     // Release: a flush that skips this cursor must see its slots in their slabs.
-    fetch_and<Order::release>(active_word(), ~bit_for(stripe_));
-    fetch_add<Order::release>(&heap_.control->active_cursors.value, ~0u);
-    publish(0);
+    fence();
+    drop_holder(heap_, class_, cursor_holder);
+    fetch_and<Order::relaxed>(active_word(), ~bit_for(stripe_));
+    fetch_add<Order::relaxed>(&heap_.control->active_cursors.value, ~0u);
+    store<Order::release>(word(), 0ull);
   }
 
-  // Waits for the refill or flush that was under way when the cursor read `busy`. The lane that
+  // Waits for the refill or flush that is under way, if any, and returns the cursor. The lane that
   // does it is running, and waits for no cursor meanwhile.
-  CUHEAP_DEVICE void wait(u64 busy) const {
-    for (;;) {
+  CUHEAP_DEVICE u64 settle() const {
+    const u64 first = load<Order::acquire>(word());
+    for (u64 now = first;; now = load<Order::acquire>(word())) {
+      if (is_open(now) || is_asleep(now) || static_cast<u32>(now ^ first) != 0) return now;
       pause();
-      const u64 now = load<Order::acquire>(word());
-      if (is_open(now) || is_asleep(now) || static_cast<u32>(now) != static_cast<u32>(busy)) return;
     }
   }
 
   // Returns the cursor's slots to their slabs, so that empty ones go back to the pool.
   CUHEAP_DEVICE void flush() const {
-    u64 cursor = load<Order::acquire>(word());
-    for (;;) {
-      if (is_asleep(cursor)) return;
-      if (!is_open(cursor)) return wait(cursor);
-      const u64 expected = cursor;
-      const u64 closed = cursor + tickets(cursor_limit(cursor) - cursor_next(cursor) + 1);
-      cursor = compare_exchange<Order::acq_rel>(word(), expected, closed);
-      if (cursor == expected) break;
+    for (u64 cursor = load<Order::acquire>(word()); !is_asleep(cursor);) {
+      if (!is_open(cursor)) return static_cast<void>(settle());
+      if (close(cursor)) return empty(cursor);
     }
-    fence();
-    // From the last slab back, since only the first can be partly handed out.
-    u32 page =
-        cursor_page(cursor) + divide_small(cursor_limit(cursor) - 1, slab_capacity(heap_, class_));
-    for (u32 left = cursor_limit(cursor) - cursor_next(cursor); left != 0; --page) {
-      const u32 slots = smaller(left, slab_capacity(heap_, class_));
-      left -= slots;
-      give_back(heap_, page, slots);
-    }
-    retire();
+  }
+
+  // Flushes the cursor if it holds a whole new slab and is not busy.
+  CUHEAP_DEVICE void trim() const {
+    u64 cursor = load(word());
+    if (is_open(cursor) && (cursor & cursor_scattered) == 0 &&
+        cursor_limit(cursor) - cursor_next(cursor) >= slab_capacity(heap_, class_) && close(cursor))
+      empty(cursor);
   }
 
 private:
+  // Draws all the tickets of an open cursor and one more, unless it has changed. Updates `cursor`.
+  CUHEAP_DEVICE bool close(u64 &cursor) const {
+    const u64 open = cursor, closed = open + tickets(cursor_limit(open) - cursor_next(open) + 1);
+    cursor = compare_exchange<Order::acquire>(word(), open, closed);
+    return cursor == open;
+  }
+
+  CUHEAP_DEVICE void empty(u64 cursor) const {
+    give_back_supply(heap_, class_, {cursor_page(cursor), cursor_limit(cursor)},
+                     cursor_next(cursor));
+    retire();
+  }
+
   CUHEAP_DEVICE u64 *active_word() const {
     return heap_.control->classes[class_].active_stripes + stripe_ / 64;
   }
@@ -141,10 +126,13 @@ private:
   u32 class_, stripe_;
 };
 
-// Larger slots run through slabs faster, and get more stripes. Each stripe keeps a slab part used.
+// About one stripe for each SM, and two for the large slots, which run through slabs fastest.
+CUHEAP_DEVICE u32 stripe_mask(const Layout &heap, u32 size_class) {
+  return heap.stripe_mask & (size_class < 24 ? 127 : 255);
+}
+
 CUHEAP_DEVICE u32 home_stripe(const Layout &heap, u32 size_class) {
-  const u32 mask = size_class < 8 ? 31 : size_class < 20 ? 63 : size_class < 24 ? 127 : 255;
-  return place_hint() & mask & heap.stripe_mask;
+  return place_hint() & stripe_mask(heap, size_class);
 }
 
 CUHEAP_DEVICE bool any_cursor_is_active(const Layout &heap) {

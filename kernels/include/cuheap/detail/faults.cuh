@@ -1,20 +1,20 @@
 // Counts failed requests and bad frees, and keeps the first of each for the host's message.
 #pragma once
 
-#include "layout.cuh"
+#include "registry.cuh"
 
 namespace cuheap {
 namespace detail {
 
-// Called together by `lanes`, each of which is about to return null.
-CUHEAP_OUTLINED void count_failures(const Layout &heap, u32 lanes, u64 size) {
+// Called together by `lanes`. Those that `failed` are about to return null.
+CUHEAP_OUTLINED void count_failures(const Layout &heap, u32 lanes, bool failed, u64 size) {
   FaultLog &log = heap.control->faults.value;
   // Lanes that asked for the same size count as one, if 32 times that size cannot overflow.
-  const u32 peers = lanes_matching(lanes, size >> 31 ? ~lane_id() : static_cast<u32>(size));
-  if ((peers & lanes_below()) == 0) {
+  const Group group(lanes, failed && size >> 31 == 0 ? static_cast<u32>(size) : ~lane_id());
+  if (failed && group.leads()) {
     Stripe &stripe = heap.stripes[place_hint() & heap.stripe_mask];
-    const u64 bytes = size * count_bits(peers);
-    fetch_add<Order::relaxed>(&stripe.failed_requests, u64(count_bits(peers)));
+    const u64 bytes = size * group.count();
+    fetch_add<Order::relaxed>(&stripe.failed_requests, u64(group.count()));
     const u64 before = fetch_add<Order::relaxed>(&stripe.failed_bytes, bytes);
     if (load(&log.any_failure) == 0) {
       if (fetch_or<Order::relaxed>(&log.first_failure_taken, 1u) == 0)

@@ -1,7 +1,11 @@
 // The heap's memory layout. `core/layout.rs` mirrors it, and a test compares the two.
 //
-//   | Control | stripes | page sets | page states | live bits | sizes | arena of pages |
-//   '----------------------------- records ---------------------------'
+//   | Control | stripes | page sets | page records | sizes | arena of pages |
+//   '----------------------- records ----------------------'
+//
+// A page's record is its state, alone in a 32-byte sector, and then a live bit for each slot.
+// States side by side would share cache lines, and the frees of the whole chip would queue for a
+// few.
 //
 // No record lies inside or after the arena, so a kernel that overruns a block cannot reach one.
 // A change here needs a new version in `stamp_layout` and in the mirror.
@@ -17,6 +21,7 @@ constexpr u32 granule_bytes = 1u << granule_shift;
 constexpr u32 class_count = 44;
 constexpr u32 max_stripes = 256;
 constexpr u32 no_page = ~0u;
+constexpr u32 state_words = 8; // In a page's record, before the live bits.
 
 struct Control;
 struct Stripe;
@@ -25,11 +30,10 @@ struct Stripe;
 struct Layout {
   Control *control;
   Stripe *stripes;
-  u64 *sets;   // One page set for each class, then the pool's.
-  u32 *states; // One for each page.
-  u32 *live;   // One bit for each granule. A slab uses its first bits, one for each slot.
-  u8 *sizes;   // One byte for each granule. See registry.cuh.
-  u8 *arena;   // Aligned to a page.
+  u64 *sets; // One page set for each class, then the pool's.
+  u32 *page_records;
+  u8 *sizes; // One byte for each granule. See registry.cuh.
+  u8 *arena; // Aligned to a page.
   u32 *host_flag;
   u32 pages;
   u32 page_shift;  // 12 to 16: small heaps have small pages, so that every class can have some.
@@ -37,6 +41,8 @@ struct Layout {
   u32 set_words;
   u32 set_middle; // Where a set's middle level starts, in words.
   u32 set_leaves;
+  u32 record_words; // The length of a page's record.
+  u32 granules;     // In a page.
 };
 
 // A value on a cache line of its own, so that traffic to it delays no other.
@@ -56,10 +62,10 @@ struct FaultLog {
 
 // The records of one size class.
 struct alignas(128) ClassRecord {
-  // Never less than the number of places that hold a free slot of this class: listed slabs, active
-  // cursors, and lanes that are moving slots. Each is counted before it holds one and uncounted
-  // after, so zero proves that there is none.
-  u32 holders;
+  // The places that may hold a free slot of this class: active cursors in the high half, and listed
+  // slabs and lanes that are moving slots in the low. Each is counted before it holds one and
+  // uncounted after, so zero proves that there is none.
+  u64 holders;
   alignas(32) u64 active_stripes[max_stripes / 64];
 };
 
@@ -98,7 +104,8 @@ CUHEAP_DEVICE const Layout &resident(const Layout &heap) {
 //
 // For a slab, number is its room: slots that are neither live nor promised to a cursor or a lane.
 //   room = capacity - live - promised
-//   room > 0  <=>  the slab is in its class's page set, or one lane is moving it in or out
+//   room > 0  <=>  the slab is listed, or the lane that made the first room is listing it
+//   listed     =>  the slab is a holder, and is in its class's page set but for a moment
 // For a span's later pages, number is the distance back to its first.
 constexpr u32 kind_shift = 24;
 constexpr u32 state_listed = 1u << 23;
@@ -117,11 +124,10 @@ CUHEAP_DEVICE bool is_span_tail(u32 state) { return (state & ~state_number) == s
 CUHEAP_DEVICE u32 room_of(u32 state) { return state & state_number; }
 
 CUHEAP_DEVICE u32 page_bytes(const Layout &heap) { return 1u << heap.page_shift; }
-CUHEAP_DEVICE u32 page_granules(const Layout &heap) { return page_bytes(heap) >> granule_shift; }
 CUHEAP_DEVICE u64 arena_bytes(const Layout &heap) { return u64(heap.pages) << heap.page_shift; }
 
 CUHEAP_DEVICE u8 *page_start(const Layout &heap, u32 page) {
-  return heap.arena + u64(page) * page_bytes(heap);
+  return heap.arena + (u64(page) << heap.page_shift);
 }
 
 // At least `arena_bytes` for any address outside the arena, null included.
@@ -129,9 +135,13 @@ CUHEAP_DEVICE u64 arena_offset(const Layout &heap, const void *address) {
   return reinterpret_cast<u64>(address) - reinterpret_cast<u64>(heap.arena);
 }
 
-// The index in `live` of the word that holds a slot's bit.
-CUHEAP_DEVICE u32 live_index(const Layout &heap, u32 page, u32 slot) {
-  return page * (page_granules(heap) / 32) + slot / 32;
+CUHEAP_DEVICE u32 *page_state(const Layout &heap, u32 page) {
+  return heap.page_records + page * heap.record_words;
+}
+
+// The word that holds a slot's live bit.
+CUHEAP_DEVICE u32 *live_word(const Layout &heap, u32 page, u32 slot) {
+  return heap.page_records + (page * heap.record_words + state_words + slot / 32);
 }
 
 } // namespace detail

@@ -1,10 +1,10 @@
 // A concurrent set of pages: a bitmap, under two levels that say which words are worth reading.
 //
-// The leaves are exact, and clearing a bit there makes the page the caller's alone. The upper
-// levels are hints that become true once every update has finished; no null rests on them.
+// The upper levels are hints that become true once every update has finished; no null rests on
+// them.
 #pragma once
 
-#include "layout.cuh"
+#include "faults.cuh"
 
 namespace cuheap {
 namespace detail {
@@ -26,21 +26,22 @@ public:
   }
   CUHEAP_DEVICE u64 *top(u32 word) const { return heap_.sets + (base_ + word / 4096); }
 
-  // Passes on everything that the caller did or saw. Pairs with the acquire in `remove`.
+  // The caller has made a fence, which pairs with the acquire in `remove`.
   CUHEAP_DEVICE void insert(u32 word, u64 bits) const {
-    if (fetch_or<Order::acq_rel>(leaf(word), bits) == 0) hint(word);
+    if (fetch_or<Order::relaxed>(leaf(word), bits) == 0) hint(word);
   }
 
   // Returns those of `bits` that were in the set.
   CUHEAP_DEVICE u64 remove(u32 word, u64 bits) const {
     const u64 old = fetch_and<Order::acquire>(leaf(word), ~bits);
-    if (old != 0 && (old & ~bits) == 0) unhint(word);
+    tidy(word, old, bits);
     return old & bits;
   }
 
-  CUHEAP_DEVICE bool remove_page(u32 page) const { return remove(page / 64, bit_for(page)) != 0; }
-
-  CUHEAP_DEVICE bool seems_empty() const { return next_top(0) == no_word; }
+  // Finishes a removal of `bits` from a leaf word that held `old`. The caller has acquired since.
+  CUHEAP_DEVICE void tidy(u32 word, u64 old, u64 bits) const {
+    if (old != 0 && (old & ~bits) == 0) unhint(word);
+  }
 
   // The first leaf word from `word` on that seems to hold a page, or `no_word`.
   CUHEAP_DEVICE u32 next_word(u32 word) const {

@@ -1,8 +1,8 @@
 // Integer types, atomics and warp operations: the only header that names a GPU intrinsic.
 //
 // The headers in this folder include each other in one order:
-//   platform, layout, size_class, page_set, pool, slab, cursor, request, registry, span, faults,
-//   allocator
+//   platform, poison, layout, size_class, registry, faults, page_set, pool, slab, cursor, request,
+//   claim, span, allocate, release
 #pragma once
 
 #define CUHEAP_DEVICE __device__ __forceinline__
@@ -41,8 +41,11 @@ enum class Order { relaxed, acquire, release, acq_rel };
 
 CUHEAP_DEVICE void fence() {}
 CUHEAP_DEVICE u32 lane_id() { return sim::lane->index; }
+CUHEAP_DEVICE u32 lanes_below() { return (1u << lane_id()) - 1; }
 CUHEAP_DEVICE u32 place_hint() { return sim::lane->place; }
 CUHEAP_DEVICE u32 clock_hint() { return static_cast<u32>(clock64()); }
+CUHEAP_DEVICE float reciprocal(float x) { return 1 / x; }
+CUHEAP_DEVICE u32 highest_bit(u32 bits) { return 31 - __builtin_clz(bits); }
 CUHEAP_DEVICE void stamp_layout() {}
 
 #else
@@ -86,6 +89,12 @@ CUHEAP_DEVICE u32 lane_id() {
   return lane;
 }
 
+CUHEAP_DEVICE u32 lanes_below() {
+  u32 lanes;
+  asm("mov.u32 %0, %%lanemask_lt;" : "=r"(lanes));
+  return lanes;
+}
+
 // Differs between SMs in its low seven bits, and between an SM's warps above them. It can change
 // under a running thread, so nothing but speed may depend on it.
 CUHEAP_DEVICE u32 place_hint() {
@@ -99,6 +108,18 @@ CUHEAP_DEVICE u32 clock_hint() {
   u32 cycles;
   asm volatile("mov.u32 %0, %%clock;" : "=r"(cycles));
   return cycles;
+}
+
+// Within one unit in the last place.
+CUHEAP_DEVICE float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// `bits` must not be zero.
+CUHEAP_DEVICE u32 highest_bit(u32 bits) {
+  asm("bfind.u32 %0, %0;" : "+r"(bits));
+  return bits;
 }
 
 // Leaves the version of layout.cuh in the PTX, where the loader compares it with the host's.
@@ -133,8 +154,8 @@ template <class T> CUHEAP_DEVICE T load_constant(const T *at) { return __ldg(at)
 CUHEAP_DEVICE void pause(u32 nanoseconds = 64) { __nanosleep(nanoseconds); }
 
 CUHEAP_DEVICE u32 active_lanes() { return __activemask(); }
-CUHEAP_DEVICE u32 lanes_below() { return (1u << lane_id()) - 1; }
 CUHEAP_DEVICE u32 ballot(u32 lanes, bool vote) { return __ballot_sync(lanes, vote); }
+CUHEAP_DEVICE bool any_lane(u32 lanes, bool vote) { return __any_sync(lanes, vote); }
 CUHEAP_DEVICE u32 lanes_matching(u32 lanes, u32 key) { return __match_any_sync(lanes, key); }
 template <class T> CUHEAP_DEVICE T shuffle(u32 lanes, T value, u32 from) {
   return __shfl_sync(lanes, value, from);
@@ -150,7 +171,6 @@ CUHEAP_DEVICE u32 count_bits(u64 bits) { return __popcll(bits); }
 // `bits` must not be zero.
 CUHEAP_DEVICE u32 lowest_bit(u32 bits) { return __ffs(bits) - 1; }
 CUHEAP_DEVICE u32 lowest_bit(u64 bits) { return __ffsll(bits) - 1; }
-CUHEAP_DEVICE u32 highest_bit(u32 bits) { return 31 - __clz(bits); }
 
 // The low half of high:low, shifted right by `bits` modulo 32.
 CUHEAP_DEVICE u32 funnel_right(u32 low, u32 high, u32 bits) {
@@ -160,8 +180,8 @@ CUHEAP_DEVICE u32 funnel_right(u32 low, u32 high, u32 bits) {
 // Exact for dividends below 2^18, in a fifth of the instructions of an integer division. The half
 // keeps the quotient further from a whole number than the float's error reaches.
 CUHEAP_DEVICE u32 divide_small(u32 dividend, u32 divisor) {
-  return static_cast<u32>(
-      __fdividef(static_cast<float>(dividend) + 0.5f, static_cast<float>(divisor)));
+  return static_cast<u32>((static_cast<float>(dividend) + 0.5f) *
+                          reciprocal(static_cast<float>(divisor)));
 }
 
 template <class T> CUHEAP_DEVICE T smaller(T a, T b) { return a < b ? a : b; }
@@ -177,9 +197,9 @@ CUHEAP_DEVICE u32 random_below(u32 bound) {
   return (mixed >> 16) * bound >> 16;
 }
 
-// The position of one of the set bits, each as likely as another. `bits` must not be zero.
-template <class T> CUHEAP_DEVICE u32 random_bit(T bits) {
-  u32 skip = random_below(count_bits(bits)), position = 0;
+// The position of the set bit that has `skip` set bits below it. There must be one.
+template <class T> CUHEAP_DEVICE u32 nth_bit(T bits, u32 skip) {
+  u32 position = 0;
   for (u32 width = sizeof(T) * 4; width != 0; width /= 2) {
     const u32 below = count_bits(static_cast<u32>(bits >> position) & low_bits<u32>(width));
     if (skip >= below) {
@@ -189,6 +209,27 @@ template <class T> CUHEAP_DEVICE u32 random_bit(T bits) {
   }
   return position;
 }
+
+// The position of one of the set bits, each as likely as another. `bits` must not be zero.
+template <class T> CUHEAP_DEVICE u32 random_bit(T bits) {
+  return nth_bit(bits, (bits & (bits - 1)) == 0 ? 0 : random_below(count_bits(bits)));
+}
+
+// The lanes of a warp that have the same key. The lowest is their leader, and acts for them all.
+//
+// Every warp operation within one `malloc` or `free` names all the lanes that made the call, and
+// none of them leaves a loop before the others. A mask that differs between lanes makes the
+// hardware run them one after another, and a vote of some lanes while the rest wait at another
+// hangs an H100.
+struct Group {
+  u32 peers;
+
+  CUHEAP_DEVICE Group(u32 lanes, u32 key) : peers(lanes_matching(lanes, key)) {}
+  CUHEAP_DEVICE u32 count() const { return count_bits(peers); }
+  CUHEAP_DEVICE u32 rank() const { return count_bits(peers & lanes_below()); }
+  CUHEAP_DEVICE u32 leader() const { return lowest_bit(peers); }
+  CUHEAP_DEVICE bool leads() const { return (peers & lanes_below()) == 0; }
+};
 
 } // namespace detail
 } // namespace cuheap

@@ -1,5 +1,6 @@
 // The pool of free pages, from which slabs and spans take runs.
 //
+// Clearing a page's bit in the pool's set makes the page the caller's alone.
 // Each search draws its starting page from the rover, so searches that run at once do not collide.
 // The pool word counts the free pages:
 //
@@ -41,7 +42,9 @@ CUHEAP_DEVICE u64 run_bits(u32 page, u32 end) {
   return low_bits<u64>(smaller(end - page, 64u)) << page % 64;
 }
 
+// Passes on everything that the caller did or saw.
 CUHEAP_DEVICE void insert_run(const Layout &heap, u32 page, u32 end) {
+  fence();
   for (; page < end; page = (page | 63) + 1)
     PageSet(heap, pool_set).insert(page / 64, run_bits(page, end));
 }
@@ -55,6 +58,13 @@ CUHEAP_DEVICE void return_pages(const Layout &heap, Run run) {
   // Keeping the rover within twice the pages in use leaves the arena's end whole for long spans.
   const u32 used = heap.pages - free_pages(pool) - run.pages;
   if (static_cast<u32>(rover) > 2 * used) start_next_lap(heap, rover);
+}
+
+// Gives every page of a run the same state.
+CUHEAP_DEVICE void set_states(const Layout &heap, Run run, u32 state) {
+#pragma unroll 1
+  for (u32 page = run.first; page != run.first + run.pages; ++page)
+    store(page_state(heap, page), state);
 }
 
 // The first run of `pages` free pages from `from` on whose address is a multiple of `align` pages,
@@ -94,12 +104,15 @@ CUHEAP_DEVICE u32 claim_run(const Layout &heap, u32 first, u32 least, u32 most) 
     const u64 won = pool.remove(page / 64, wanted);
     const u64 lost = wanted & ~won;
     const u64 kept = won & ((lost & (0 - lost)) - 1);
-    if (won != kept) pool.insert(page / 64, won & ~kept);
+    if (won != kept) {
+      fence();
+      pool.insert(page / 64, won & ~kept);
+    }
     page += count_bits(kept);
     if (lost != 0) break;
   }
   if (page - first < least) {
-    insert_run(heap, first, page);
+    if (page != first) insert_run(heap, first, page);
     return 0;
   }
   // Release: whoever sees the pages uncounted must also see the holder that the caller counted for
@@ -123,10 +136,9 @@ CUHEAP_OUTLINED Run search_from_rover(const Layout &heap, u32 least, u32 most, u
   return {first, claim_run(heap, first, least, most)};
 }
 
-// From one to `most` pages in a row, or none if the pool is empty.
-CUHEAP_DEVICE Run take_some_pages(const Layout &heap, u32 most) {
-  for (;;) {
-    const u64 pool = load(&heap.control->pool.value);
+// From one to `most` pages in a row, or none if the pool is empty. `pool` is its word, lately read.
+CUHEAP_DEVICE Run take_some_pages(const Layout &heap, u64 pool, u32 most) {
+  for (;; pool = load(&heap.control->pool.value)) {
     if (free_pages(pool) == 0) return {no_page, 0};
     if ((pool & pool_frozen) == 0) {
       const Run run = search_from_rover(heap, 1, most, 1);

@@ -10,12 +10,12 @@ namespace cuheap {
 namespace detail {
 
 CUHEAP_DEVICE u8 *size_records(const Layout &heap, u32 page) {
-  return heap.sizes + u64(page) * page_granules(heap);
+  return heap.sizes + u64(page) * heap.granules;
 }
 
 CUHEAP_DEVICE void record_slot_size(const Layout &heap, u32 page, u32 size_class, u32 slot,
                                     u32 size) {
-  if (size_class == 0) {
+  if (slot_granules(size_class) == 1) {
     size_records(heap, page)[slot] = static_cast<u8>(size);
   } else {
     reinterpret_cast<u16 *>(size_records(heap, page))[slot] = static_cast<u16>(size);
@@ -47,17 +47,17 @@ CUHEAP_DEVICE Block locate(const Layout &heap, const void *address) {
   const u64 offset = arena_offset(heap, address);
   if (offset >= arena_bytes(heap)) return {nullptr, 0};
   u32 page = static_cast<u32>(offset >> heap.page_shift);
-  const u32 state = heap.states[page];
+  const u32 state = *page_state(heap, page);
   Block block = {nullptr, 0};
   if (is_slab(state)) {
     const u32 size_class = class_of_state(state);
     const u32 slot = slot_at(size_class, offset & (page_bytes(heap) - 1));
     const u32 size = recorded_slot_size(heap, page, size_class, slot);
-    if (heap.live[live_index(heap, page, slot)] >> slot % 32 & 1)
+    if (*live_word(heap, page, slot) >> slot % 32 & 1)
       block = {page_start(heap, page) + slot * slot_bytes(size_class), size};
   } else {
     if (is_span_tail(state)) page -= smaller(state & state_number, page);
-    if (heap.states[page] == state_span_head)
+    if (*page_state(heap, page) == state_span_head)
       block = {page_start(heap, page), *span_size(heap, page)};
   }
   if (offset - arena_offset(heap, block.start) > block.size) return {nullptr, 0};

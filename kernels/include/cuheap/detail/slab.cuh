@@ -2,10 +2,12 @@
 //
 // Allocation has two steps. A lane is first promised a slot, by lowering a slab's room or by a
 // cursor; it then sets a live bit, of which its promise guarantees that one is clear.
+//
+// The lane that clears a state's `listed` bit takes over the slab's place as a holder. The class's
+// page set only helps to find listed slabs, and may hold other pages too.
 #pragma once
 
 #include "pool.cuh"
-#include "size_class.cuh"
 
 namespace cuheap {
 namespace detail {
@@ -16,21 +18,33 @@ struct Supply {
   u32 slots;
 };
 
-CUHEAP_DEVICE void add_holder(const Layout &heap, u32 size_class) {
-  if (fetch_add<Order::relaxed>(&heap.control->classes[size_class].holders, 1u) == 0)
-    fetch_or<Order::release>(&heap.control->held_classes.value, bit_for(size_class));
+constexpr u64 slab_holder = 1;
+constexpr u64 cursor_holder = 1ull << 32;
+
+CUHEAP_DEVICE u32 slabs_among(u64 holders) { return static_cast<u32>(holders); }
+CUHEAP_DEVICE u32 cursors_among(u64 holders) { return holders >> 32; }
+
+CUHEAP_DEVICE u64 *holders_of(const Layout &heap, u32 size_class) {
+  return &heap.control->classes[size_class].holders;
 }
 
-// Release: the slots' next holder must be visible first. Pairs with `class_is_exhausted`.
-CUHEAP_DEVICE void drop_holder(const Layout &heap, u32 size_class) {
-  fetch_add<Order::release>(&heap.control->classes[size_class].holders, ~0u);
+// Returns the holders that there were before.
+CUHEAP_DEVICE u64 add_holder(const Layout &heap, u32 size_class, u64 holder) {
+  const u64 before = fetch_add<Order::relaxed>(holders_of(heap, size_class), holder);
+  if (before == 0) fetch_or<Order::release>(&heap.control->held_classes.value, bit_for(size_class));
+  return before;
+}
+
+// The caller has made a fence since it counted the slots' next holder. That pairs with the acquire
+// in `class_is_exhausted`.
+CUHEAP_DEVICE void drop_holder(const Layout &heap, u32 size_class, u64 holder) {
+  fetch_add<Order::relaxed>(holders_of(heap, size_class), 0 - holder);
 }
 
 // True if there was a moment when the class had no free slot and the pool no page.
 CUHEAP_DEVICE bool class_is_exhausted(const Layout &heap, u32 size_class) {
   const u64 pool = load<Order::acquire>(&heap.control->pool.value);
-  return free_pages(pool) == 0 &&
-         load<Order::acquire>(&heap.control->classes[size_class].holders) == 0 &&
+  return free_pages(pool) == 0 && load<Order::acquire>(holders_of(heap, size_class)) == 0 &&
          load(&heap.control->pool.value) == pool;
 }
 
@@ -40,104 +54,115 @@ CUHEAP_DEVICE u64 held_classes_above(const Layout &heap, u32 size_class) {
   const u64 held = load(hint);
   if (held & bit_for(size_class)) {
     fetch_and<Order::acquire>(hint, ~bit_for(size_class));
-    if (load(&heap.control->classes[size_class].holders) != 0)
+    if (load(holders_of(heap, size_class)) != 0)
       fetch_or<Order::release>(hint, bit_for(size_class));
   }
   return held & ~1ull << size_class;
 }
 
-// New slabs with room for up to `slots`, all promised to the caller, who must be a holder.
-CUHEAP_DEVICE Supply cut_slabs(const Layout &heap, u32 size_class, u32 slots) {
-  const u32 capacity = slab_capacity(heap, size_class);
-  const Run run = take_some_pages(heap, divide_small(slots + capacity - 1, capacity));
-#pragma unroll 1
-  for (u32 page = run.first; page != run.first + run.pages; ++page)
-    store(heap.states + page, slab_state(size_class));
-  return {run.first, run.pages * capacity};
+// Up to `pages` new slabs, all promised to the caller, who must be a holder.
+CUHEAP_DEVICE Supply cut_slabs(const Layout &heap, u32 size_class, u64 pool, u32 pages) {
+  const Run run = take_some_pages(heap, pool, pages);
+  set_states(heap, run, slab_state(size_class));
+  return {run.first, run.pages * slab_capacity(heap, size_class)};
 }
 
-// Takes an empty slab off its list, unless another lane takes a slot of it first.
-CUHEAP_DEVICE bool unlist_empty_slab(const Layout &heap, u32 page, u32 empty) {
-  const PageSet listed(heap, class_of_state(empty));
-  // The bit is missing only while another lane moves the slab, and that lane waits for nobody.
-  while (!listed.remove_page(page)) {
-    if ((load(heap.states + page) | state_listed) != empty) return false;
-    pause();
-  }
-  if (compare_exchange<Order::relaxed>(heap.states + page, empty, state_free) == empty) return true;
-  listed.insert(page / 64, bit_for(page));
-  return false;
+CUHEAP_DEVICE bool is_being_listed(u32 state) {
+  return is_slab(state) && (state & state_listed) == 0 && room_of(state) != 0;
 }
 
-// Finishes `give_back` for a slab that was full, is now empty, or is not yet listed.
-CUHEAP_OUTLINED void settle_slab(const Layout &heap, u32 page, u32 old, u32 slots) {
-  u32 *const state = heap.states + page;
+// A lane that added room to a slab which another is listing must wait for that. Otherwise it could
+// ask for the slot that it has just freed, and be told that the heap is full.
+CUHEAP_DEVICE void await_listing(const Layout &heap, u32 page) {
+  // Acquire: pairs with the fence in `list_slab`, so that the holder is visible.
+  while (is_being_listed(load<Order::acquire>(page_state(heap, page)))) pause(32);
+}
+
+// Returns a listed, empty slab to the pool, unless another lane takes a slot of it first.
+CUHEAP_DEVICE void dissolve_slab(const Layout &heap, u32 page, u32 state) {
+  // Acquire: every owner of a slot has finished. Pairs with the fence in `release`.
+  if (compare_exchange<Order::acquire>(page_state(heap, page), state, state_free) != state) return;
+  const PageSet listed(heap, class_of_state(state));
+  const u64 leaf = fetch_and<Order::relaxed>(listed.leaf(page / 64), ~bit_for(page));
+  return_pages(heap, {page, 1});
+  drop_holder(heap, class_of_state(state), slab_holder);
+  listed.tidy(page / 64, leaf, bit_for(page));
+}
+
+// Lists a slab whose first room the caller has made, and returns its new state.
+CUHEAP_DEVICE u32 list_slab(const Layout &heap, u32 size_class, u32 page, u32 &listed_slabs) {
+  listed_slabs = slabs_among(add_holder(heap, size_class, slab_holder));
+  fence();
+  const u32 state = fetch_or<Order::relaxed>(page_state(heap, page), state_listed);
+  PageSet(heap, size_class).insert(page / 64, bit_for(page));
+  return state | state_listed;
+}
+
+// Whether the lane that added `slots` to a state that was `old` must call `settle_slab`.
+CUHEAP_DEVICE bool must_settle(const Layout &heap, u32 size_class, u32 old, u32 slots) {
+  return (room_of(old) == 0) |
+         (((old & state_listed) != 0) & is_all_room(heap, size_class, room_of(old) + slots));
+}
+
+// Lists a slab that was full, and returns one that is now empty to the pool. It waits for nobody.
+// If it lists the slab, it returns the number of the class's other listed slabs, and otherwise
+// zero.
+CUHEAP_OUTLINED u32 settle_slab(const Layout &heap, u32 page, u32 old, u32 slots) {
   const u32 size_class = class_of_state(old);
-  const bool was_full = room_of(old) == 0;
-  if (room_of(old) + slots == slab_capacity(heap, size_class)) {
-    if (was_full) {
-      store(state, state_free);
-    } else if (!unlist_empty_slab(heap, page, (old + slots) | state_listed)) {
-      return;
-    }
+  u32 state = old + slots, listed_slabs = 0;
+  if (room_of(old) == 0 && is_all_room(heap, size_class, slots)) {
+    store(page_state(heap, page), state_free);
     return_pages(heap, {page, 1});
-    if (!was_full) drop_holder(heap, size_class);
-  } else if (was_full) {
-    add_holder(heap, size_class);
-    // Release: pairs with the acquire below, so that a lane that waits there sees the holder.
-    fetch_or<Order::release>(state, state_listed);
-    PageSet(heap, size_class).insert(page / 64, bit_for(page));
-  } else {
-    // Another lane may still be listing the slab. Leaving now, this one could ask for the slot that
-    // it has just freed and be told that the heap is full.
-    for (u32 now = old; (now & ~state_number) == slab_state(size_class) && room_of(now) != 0;) {
-      pause();
-      now = load<Order::acquire>(state);
-    }
+    return 0;
+  }
+  if (room_of(old) == 0) state = list_slab(heap, size_class, page, listed_slabs);
+  if (is_all_room(heap, size_class, room_of(state))) dissolve_slab(heap, page, state);
+  return listed_slabs;
+}
+
+// Gives back all but the first `used` slots of a supply. When it returns, every request can find
+// them.
+CUHEAP_OUTLINED void give_back_supply(const Layout &heap, u32 size_class, Supply supply, u32 used) {
+  const u32 capacity = slab_capacity(heap, size_class);
+  const u32 whole = divide_small(supply.slots - used, capacity);
+  const u32 rest = supply.slots - used - whole * capacity;
+  const u32 page = supply.page + divide_small(used, capacity);
+  if (whole != 0) {
+    const Run untouched = {page + (rest != 0), whole};
+    set_states(heap, untouched, state_free);
+    return_pages(heap, untouched);
+  }
+  if (rest == 0) return;
+  // Release: passes on what the caller acquired with the supply.
+  const u32 old = fetch_add<Order::release>(page_state(heap, page), rest);
+  if (must_settle(heap, size_class, old, rest)) {
+    settle_slab(heap, page, old, rest);
+  } else if ((old & state_listed) == 0) {
+    await_listing(heap, page);
   }
 }
 
-// Adds slots to a slab's room: freed ones, or promised ones that nobody took. When it returns,
-// every request can find them. The caller has made a fence since it last touched them.
-CUHEAP_DEVICE void give_back(const Layout &heap, u32 page, u32 slots) {
-  const u32 old = fetch_add<Order::relaxed>(heap.states + page, slots);
-  if ((old & state_listed) == 0 || room_of(old) + slots == slab_capacity(heap, class_of_state(old)))
-    settle_slab(resident(heap), page, old, slots);
+CUHEAP_DEVICE bool is_listed(u32 state, u32 size_class) {
+  return (state & ~state_number) == (slab_state(size_class) | state_listed);
 }
 
-// Takes all the room of a listed slab. On success the caller inherits the slab's place as a holder.
+// Takes all the room of a listed slab, and with it the slab's place as a holder. Returns the room,
+// or zero. Either way a page that has no room for the class leaves the class's set.
 CUHEAP_DEVICE u32 take_all_room(const Layout &heap, u32 size_class, u32 page) {
-  if (!PageSet(heap, size_class).remove_page(page)) return 0;
-  return room_of(fetch_and<Order::acquire>(heap.states + page, ~(state_listed | state_number)));
-}
-
-// Takes `slots` from a listed slab that has more, which leaves it listed. Updates `state`.
-CUHEAP_DEVICE bool take_some_room(const Layout &heap, u32 size_class, u32 page, u32 slots,
-                                  u32 &state) {
-  while ((state & ~state_number) == (slab_state(size_class) | state_listed) &&
-         room_of(state) > slots) {
+  const PageSet listed(heap, size_class);
+  // The bit goes first, so that it cannot be one that a later listing has set.
+  if (listed.remove(page / 64, bit_for(page)) == 0) return 0;
+  u32 state = load(page_state(heap, page));
+  while (is_listed(state, size_class)) {
     const u32 expected = state;
-    state = compare_exchange<Order::acquire>(heap.states + page, expected, expected - slots);
-    if (state == expected) return true;
+    state = compare_exchange<Order::acquire>(page_state(heap, page), state, slab_state(size_class));
+    if (state == expected) return room_of(state);
   }
-  return false;
-}
-
-// Finds and sets a clear live bit for a lane that has been promised one. Lanes with consecutive
-// values of `spread` start in different words.
-CUHEAP_OUTLINED u32 claim_any_slot(const Layout &heap, u32 page, u32 capacity, u32 spread) {
-  const u32 words = (capacity + 31) / 32;
-  for (u32 slot = (spread - divide_small(spread, words) * words) * 32;;) {
-    u32 *const word = heap.live + live_index(heap, page, slot);
-    const u32 slots = low_bits<u32>(smaller(capacity - slot, 32u));
-    for (u32 clear = ~load(word) & slots; clear != 0;) {
-      const u32 bit = random_bit(clear);
-      // Acquire: the slot's last owner has finished with it. Pairs with the fence in `release`.
-      clear = ~fetch_or<Order::acquire>(word, 1u << bit) & slots;
-      if (clear >> bit & 1) return slot + bit;
-    }
-    slot = slot + 32 < capacity ? slot + 32 : 0;
+  if (class_of_state(state) == size_class && room_of(state) != 0) {
+    fence();
+    listed.insert(page / 64, bit_for(page));
   }
+  return 0;
 }
 
 } // namespace detail

@@ -1,8 +1,7 @@
 // Spans: a run of whole pages for one block that is too large, or too aligned, for a slot.
 #pragma once
 
-#include "cursor.cuh"
-#include "registry.cuh"
+#include "claim.cuh"
 
 namespace cuheap {
 namespace detail {
@@ -23,19 +22,19 @@ CUHEAP_OUTLINED void *allocate_span(const Layout &heap, u64 size, u64 align) {
   store(span_size(heap, first), size);
 #pragma unroll 1
   for (u32 i = 1; i < span_pages(heap, size); ++i)
-    store(heap.states + first + i, state_span_tail | i);
-  store(heap.states + first, state_span_head);
+    store(page_state(heap, first + i), state_span_tail | i);
+  store(page_state(heap, first), state_span_head);
+  unpoison(page_start(heap, first), size);
   return page_start(heap, first);
 }
 
 // False if no span starts at `first`, or another lane freed it first.
-CUHEAP_OUTLINED bool release_span(const Layout &heap, u32 first) {
-  if (compare_exchange<Order::acquire>(heap.states + first, state_span_head, state_free) !=
+CUHEAP_DEVICE bool release_span(const Layout &heap, u32 first) {
+  if (compare_exchange<Order::acquire>(page_state(heap, first), state_span_head, state_free) !=
       state_span_head)
     return false;
   const u32 pages = span_pages(heap, load(span_size(heap, first)));
-#pragma unroll 1
-  for (u32 i = 1; i < pages; ++i) store(heap.states + first + i, state_free);
+  set_states(heap, {first + 1, pages - 1}, state_free);
   poison(page_start(heap, first), u64(pages) << heap.page_shift);
   return_pages(heap, {first, pages});
   return true;
