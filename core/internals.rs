@@ -66,6 +66,29 @@ pub unsafe fn read_raw(stream: &Stream, from: DevicePtr, bytes: usize) -> Result
     unsafe { stream.read(from, bytes) }
 }
 
+/// A plain driver copy into pooled pinned memory. Blocks until it has arrived, and shows it to `read`.
+///
+/// # Safety
+/// The range must be device memory that nothing else is writing.
+pub unsafe fn read_pinned<T>(
+    stream: &Stream,
+    from: DevicePtr,
+    bytes: u64,
+    read: impl FnOnce(&[u8]) -> T,
+) -> Result<T> {
+    // SAFETY: as the caller promises.
+    let mut copy = unsafe { stream.enqueue_download(from, bytes) }?;
+    stream.synchronize()?;
+    // SAFETY: the copy has finished, and it writes every byte.
+    unsafe { copy.reclaim() };
+    Ok(read(copy.bytes()))
+}
+
+/// The driver's handle, which the runtime API takes too. It lives as long as the stream.
+pub fn raw_stream(stream: &Stream) -> sys::CUstream {
+    stream.raw()
+}
+
 /// A plain driver copy on the device.
 ///
 /// # Safety

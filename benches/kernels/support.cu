@@ -29,39 +29,58 @@ extern "C" __global__ void total(void *const *blocks, Work work, u64 *sums) {
   atomicAdd(sums + 1, u64(size_of(work, t)));
 }
 
-// The kernels below give each block a warp.
-
-// A drained block is known by its old address and size, since its thread may no longer be.
-__device__ u32 key_of(const void *address, u64 size) {
-  return mix(static_cast<u32>(reinterpret_cast<u64>(address) >> 4)) + static_cast<u32>(size);
+// The whole grid shares one buffer.
+extern "C" __global__ void paint_buffer(u8 *buffer, u64 size) {
+  paint_range(buffer, size, 0, thread_index(), gridDim.x * blockDim.x);
 }
 
-extern "C" __global__ void paint(u8 *const *blocks, Work work, u32 by_address) {
-  const u32 t = thread_index() / 32;
+extern "C" __global__ void check_buffer(const u8 *buffer, u64 size, u64 *errors) {
+  if (!is_painted(buffer, size, 0, thread_index(), gridDim.x * blockDim.x)) atomicAdd(errors, 1ull);
+}
+
+// The kernels below give each block a team of threads.
+
+extern "C" __global__ void paint_blocks(u8 *const *blocks, Work work, u32 team) {
+  const u32 t = thread_index() / team;
   if (!takes_part(work, t) || blocks[t] == nullptr) return;
-  const u32 size = size_of(work, t), key = by_address ? key_of(blocks[t], size) : t;
-  for (u32 i = threadIdx.x % 32; i < size; i += 32) blocks[t][i] = pattern(key, i);
+  paint_range(blocks[t], size_of(work, t), t + work.salt, thread_index() % team, team);
 }
 
-extern "C" __global__ void check_blocks(const u8 *const *blocks, Work work, u64 *errors) {
-  const u32 t = thread_index() / 32;
-  if (!takes_part(work, t)) return;
-  bool good = blocks[t] != nullptr;
-  for (u32 i = threadIdx.x % 32; good && i < size_of(work, t); i += 32)
-    good = blocks[t][i] == pattern(t, i);
-  if (!good) atomicAdd(errors, 1ull);
+// Passes over nulls, which `total` finds.
+extern "C" __global__ void check_blocks(const u8 *const *blocks, Work work, u32 team, u64 *errors) {
+  const u32 t = thread_index() / team;
+  if (!takes_part(work, t) || blocks[t] == nullptr) return;
+  if (reinterpret_cast<u64>(blocks[t]) % 16 != 0 ||
+      !is_painted(blocks[t], size_of(work, t), t + work.salt, thread_index() % team, team))
+    atomicAdd(errors, 1ull);
 }
 
-// Rows must be in the column's order. Otherwise the addresses must rise, so that none is repeated.
+// A drained block is known by its old address and size, since its thread may no longer be. The
+// coat differs each round, so that what an earlier round left in a result cannot pass.
+__device__ u32 key_of(const void *address, u64 size, u32 coat) {
+  return mix(static_cast<u32>(reinterpret_cast<u64>(address) >> 4) + mix(coat)) +
+         static_cast<u32>(size);
+}
+
+extern "C" __global__ void paint_for_drain(u8 *const *blocks, Work work, u32 team, u32 coat) {
+  const u32 t = thread_index() / team;
+  if (!takes_part(work, t) || blocks[t] == nullptr) return;
+  const u32 size = size_of(work, t);
+  paint_range(blocks[t], size, key_of(blocks[t], size, coat), thread_index() % team, team);
+}
+
+// With a column, the rows must be in its order. Otherwise the addresses must rise, so that none is
+// repeated. Each row starts at a multiple of `align`.
 extern "C" __global__ void check_drained(const u8 *values, const u64 *offsets,
                                          const u8 *const *addresses, const u8 *const *column,
-                                         u32 count, u32 padding, u64 *errors) {
-  const u32 t = thread_index() / 32;
+                                         u32 count, u32 align, u32 team, u32 coat, u64 *errors) {
+  const u32 t = thread_index() / team;
   if (t >= count) return;
-  const u64 start = (offsets[t] + padding) & ~u64(padding), size = offsets[t + 1] - start;
-  bool good = size != 0 && (padding == 0 ? addresses[t] == column[t]
-                                         : t == 0 || addresses[t - 1] < addresses[t]);
-  for (u64 i = threadIdx.x % 32; good && i < size; i += 32)
-    good = values[start + i] == pattern(key_of(addresses[t], size), i);
-  if (!good) atomicAdd(errors, 1ull);
+  const u64 start = (offsets[t] + align - 1) & ~u64(align - 1), size = offsets[t + 1] - start;
+  const bool in_order =
+      column != nullptr ? addresses[t] == column[t] : t == 0 || addresses[t - 1] < addresses[t];
+  if (!in_order || offsets[t + 1] <= start || offsets[t + 1] > offsets[count] ||
+      !is_painted(values + start, size, key_of(addresses[t], size, coat), thread_index() % team,
+                  team))
+    atomicAdd(errors, 1ull);
 }

@@ -27,10 +27,9 @@ __device__ void cycle(void **blocks, Work work, u32 rounds, u64 *errors, HEAP_PA
     bool good = block != nullptr;
     if (good && !check) *reinterpret_cast<u32 *>(block) = key;
     if (good && check) {
-      for (u32 i = 0; i < size; ++i) block[i] = pattern(key, i);
+      paint_range(block, size, key, 0, 1);
       __threadfence();
-      for (u32 i = 0; i < size; ++i)
-        good &= static_cast<volatile u8 *>(block)[i] == pattern(key, i);
+      good = is_painted(block, size, key, 0, 1);
     }
     if (!good) atomicAdd(errors, 1ull);
     RELEASE(block);

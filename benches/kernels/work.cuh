@@ -1,4 +1,4 @@
-// The sizes and byte patterns of a benchmark case. `benches/speed/rig.rs` mirrors `Work`.
+// The sizes and byte patterns of a benchmark case. `benches/speed/work.rs` mirrors them.
 #pragma once
 
 using u8 = unsigned char;
@@ -31,6 +31,33 @@ __device__ inline u32 size_of(const Work &work, u32 thread) {
          << __umulhi(hash, work.doublings + 1);
 }
 
+__device__ inline u32 pattern_word(u32 key, u64 word) {
+  return mix(key * 0x9e3779b1u + static_cast<u32>(word));
+}
+
 __device__ inline u8 pattern(u32 key, u64 byte) {
-  return mix(key * 0x9e3779b1u + static_cast<u32>(byte / 4)) >> byte % 4 * 8;
+  return pattern_word(key, byte / 4) >> byte % 4 * 8;
+}
+
+// How much of a range can be taken a word at a time.
+__device__ inline u64 whole_words(const void *start, u64 size) {
+  return reinterpret_cast<u64>(start) % 4 == 0 ? size / 4 : 0;
+}
+
+// Thread `rank` of `team` does its share.
+__device__ inline void paint_range(void *start, u64 size, u32 key, u32 rank, u32 team) {
+  const u64 words = whole_words(start, size);
+  for (u64 i = rank; i < words; i += team) static_cast<u32 *>(start)[i] = pattern_word(key, i);
+  for (u64 i = words * 4 + rank; i < size; i += team) static_cast<u8 *>(start)[i] = pattern(key, i);
+}
+
+// The loads are volatile, so that a thread cannot answer from what it has just painted.
+__device__ inline bool is_painted(const void *start, u64 size, u32 key, u32 rank, u32 team) {
+  const u64 words = whole_words(start, size);
+  u32 wrong = 0;
+  for (u64 i = rank; i < words; i += team)
+    wrong |= static_cast<const volatile u32 *>(start)[i] ^ pattern_word(key, i);
+  for (u64 i = words * 4 + rank; i < size; i += team)
+    wrong |= static_cast<const volatile u8 *>(start)[i] ^ pattern(key, i);
+  return wrong == 0;
 }

@@ -1,14 +1,16 @@
 //! The allocator's cases: microseconds for the allocating kernel plus the freeing kernel.
 
+use crate::check::expect_empty;
 use crate::common::Fallible;
-use crate::rig::{expect_empty, Allocator, Rig, Route, Timing, Work};
-use crate::table::{micros, Table};
-use crate::Options;
-use cuheap::{Buffer, DevicePtr, Heap};
-use std::collections::HashSet;
+use crate::rig::{Allocator, Rig, Route, Timing, USUAL_HEAP_BYTES};
+use crate::table::micros;
+use crate::work::Work;
+use cuheap::{Buffer, DevicePtr, Faults, Heap};
 
 /// The built-in heap's count doubles until one round takes this long.
-const BASELINE_MICROS: f64 = 250_000.0;
+const BASELINE_MICROS: f64 = 200_000.0;
+/// A fragmented heap has this many times the bytes that are asked of it, or the usual size.
+const FRAGMENTED_HEAP_FACTOR: u64 = 16;
 
 #[derive(Clone, Copy)]
 pub enum Shape {
@@ -20,6 +22,15 @@ pub enum Shape {
     Holes,
     /// Only requests on a full 1 GiB heap are timed.
     Full,
+    /// A pair, on a heap that was filled with such blocks and then lost a random half.
+    Fragmented,
+}
+
+impl Shape {
+    /// The built-in heap has one size for the whole run, and filling it would take minutes.
+    pub fn suits_built_in_heap(self) -> bool {
+        !matches!(self, Self::Full | Self::Fragmented)
+    }
 }
 
 pub const CASES: &[(&str, Shape, Work)] = &[
@@ -40,78 +51,117 @@ pub const CASES: &[(&str, Shape, Work)] = &[
     ("full", Shape::Full, Work::fixed(64)),
 ];
 
-pub fn run(rig: &Rig, options: &Options) -> Fallible<Table> {
-    let columns = [
-        "case",
-        "cuheap",
-        "allocate",
-        "free",
-        "first round",
-        "inlined",
-        "store only",
-        "built-in",
-        "speed-up",
-        "note",
-    ];
-    let mut table = Table::new("Allocator, in microseconds", &columns);
-    for &(name, shape, work) in CASES.iter().filter(|case| options.wants(case.0)) {
-        let case = Case { rig, shape, work: rig.scale(work) };
-        let row = case.row(options).map_err(|error| format!("{name}: {error}"))?;
-        table.push(name, row);
-    }
-    Ok(table)
-}
+pub const CLIFF_CASES: &[(&str, Shape, Work)] = &[
+    ("near-24", Shape::Pair, Work::fixed(24)),
+    ("near-100", Shape::Pair, Work::fixed(100)),
+    ("near-3000", Shape::Pair, Work::fixed(3000)),
+    ("near-20000", Shape::Pair, Work::fixed(20_000)),
+    ("half-64", Shape::Fragmented, Work::fixed(64)),
+    ("half-1024", Shape::Fragmented, Work::fixed(1024)),
+    ("half-mixed-256", Shape::Fragmented, Work::uniform(1, 256)),
+    ("half-mixed-4096", Shape::Fragmented, Work::uniform(1, 4096)),
+];
+
+pub const COLUMNS: &[&str] = &[
+    "case",
+    "cuheap",
+    "allocate",
+    "free",
+    "cold",
+    "inlined",
+    "inlined cold",
+    "store only",
+    "built-in",
+    "speed-up",
+    "note",
+];
 
 #[derive(Clone, Copy)]
-struct Case<'a> {
-    rig: &'a Rig,
-    shape: Shape,
-    work: Work,
+pub struct Case<'a> {
+    pub rig: &'a Rig,
+    pub shape: Shape,
+    pub work: Work,
 }
 
 impl Case<'_> {
-    fn row(self, options: &Options) -> Fallible<Vec<String>> {
+    pub fn row(self) -> Fallible<Vec<String>> {
         let (plain, mut note) = self.measure(Route::Plain)?;
         let (inlined, _) = self.measure(Route::Inlined)?;
-        let ours: f64 = plain.median.iter().sum();
         let [mut built_in, mut speed_up] = [String::new(), String::new()];
-        // A full built-in heap cannot be had beside the large one that the other cases need.
-        if self.rig.backend.is_gpu() && !options.no_baselines && !matches!(self.shape, Shape::Full)
-        {
-            let (threads, time) = self.built_in()?;
-            let (mark, at_least) =
-                if threads < self.work.threads { ("*", "over ") } else { ("", "") };
-            [built_in, speed_up] = [
-                format!("{}{mark}", micros(time)),
-                format!("{at_least}{}x", micros((time / ours).floor())),
-            ];
-            if threads < self.work.threads {
-                note += &format!(" *only {threads} threads");
-            }
+        if self.rig.backend.is_gpu() && self.rig.baselines && self.shape.suits_built_in_heap() {
+            let figure = self.built_in().map(|(threads, time)| {
+                speed_up = format!("{}x", micros((time / plain.warm()).floor()));
+                if threads == self.work.threads {
+                    return micros(time);
+                }
+                speed_up.insert_str(0, "over ");
+                note += &format!(" *{threads} threads");
+                micros(time) + "*"
+            });
+            built_in = self.rig.cell("the built-in heap", figure);
         }
         let times = [
-            ours,
+            plain.warm(),
             plain.median[0],
             plain.median[1],
-            plain.first.iter().sum(),
-            inlined.median.iter().sum(),
+            plain.cold(),
+            inlined.warm(),
+            inlined.cold(),
             self.store_only()?,
         ];
         Ok(times.map(micros).into_iter().chain([built_in, speed_up, note.trim().into()]).collect())
     }
 
-    fn measure(self, route: Route) -> Fallible<(Timing<2>, String)> {
+    /// The times on a new heap, and a note on them.
+    pub fn measure(self, route: Route) -> Fallible<(Timing<2>, String)> {
         let Self { rig, work, .. } = self;
-        let bytes = rig.heap_bytes(work) / if matches!(self.shape, Shape::Full) { 8 } else { 1 };
+        let bytes = match self.shape {
+            Shape::Full => rig.heap_bytes(work) / 8,
+            Shape::Fragmented => rig.heap_bytes(work).min(work.bytes() * FRAGMENTED_HEAP_FACTOR),
+            _ => rig.heap_bytes(work),
+        };
         let allocator = rig.allocator(route, bytes)?;
-        let blocks = self.prepare(&allocator)?;
+        let (heap, blocks) = (allocator.heap()?, self.prepare(&allocator)?);
         let mut note = String::new();
-        let timing = rig.rounds(|| self.round(&allocator, &blocks, None))?;
-        self.round(&allocator, &blocks, Some(&mut note))?;
-        if !matches!(self.shape, Shape::Full) {
-            expect_empty(allocator.heap.as_ref())?;
-        }
+        let mut rounds = || -> Fallible<Timing<2>> {
+            let timing = rig.rounds(|| self.round(&allocator, &blocks, None))?;
+            self.round(&allocator, &blocks, Some(&mut note)).map(|_| timing)
+        };
+        let timing = match self.shape {
+            Shape::Full => {
+                // Large blocks take most of it, since the simulator is slow.
+                rig.fill(&allocator, Work::fixed(16 << 10).times(work.threads.min(4096)))?;
+                rig.fill(&allocator, work)?;
+                rounds()?
+            }
+            Shape::Fragmented => self.among_survivors(&allocator, rounds)?,
+            _ => {
+                let timing = rounds()?;
+                expect_empty(heap, Faults::default())?;
+                timing
+            }
+        };
         Ok((timing, note))
+    }
+
+    /// Runs `rounds` on a heap that is half full of other blocks, which must come through unharmed.
+    fn among_survivors<T>(
+        self,
+        allocator: &Allocator,
+        rounds: impl FnOnce() -> Fallible<T>,
+    ) -> Fallible<T> {
+        let (rig, heap) = (self.rig, allocator.heap()?);
+        let others = self.work.others((heap.capacity() / self.work.mean_size()) as u32);
+        let survivors = rig.stream.zeroed(others.threads as usize)?;
+        rig.run(allocator, "allocate", &survivors, others, &[])?;
+        rig.free_half(allocator, &survivors, others)?;
+        rig.paint_blocks(&survivors, others)?;
+        // Filling it has failed some requests. The rounds must add no more.
+        let faults = heap.stats()?.faults;
+        let result = rounds()?;
+        rig.expect_painted(&survivors, others)?;
+        rig.run(allocator, "release", &survivors, others, &[])?;
+        expect_empty(heap, faults).map(|()| result)
     }
 
     /// Launches each kernel with nothing to do, so that loading it is not timed.
@@ -121,15 +171,10 @@ impl Case<'_> {
         rig.run(allocator, "allocate", &blocks, work.times(0), &[])?;
         rig.run(allocator, "release", &blocks, work.times(0), &[])?;
         rig.run(allocator, "churn", &blocks, work.times(0), &[&0_u32, &DevicePtr::NULL])?;
-        if matches!(self.shape, Shape::Full) {
-            // Large blocks take most of it, since the simulator is slow.
-            rig.fill(allocator, Work::fixed(16 << 10).times(work.threads.min(4096)))?;
-            rig.fill(allocator, work)?;
-        }
         Ok(blocks)
     }
 
-    /// With a `note`, every block is checked, and the times mean nothing.
+    /// With a `note`, every block is checked, which disturbs short times and all of a churn's.
     fn round(
         self,
         allocator: &Allocator,
@@ -140,11 +185,14 @@ impl Case<'_> {
         let mut allocate = || rig.run(allocator, "allocate", blocks, work, &[]);
         let mut release = || rig.run(allocator, "release", blocks, work, &[]);
         match self.shape {
-            Shape::Pair if note.is_some() => rig.time([
-                &mut || allocate().and_then(|()| rig.check_blocks(blocks, work)),
-                &mut release,
-            ]),
-            Shape::Pair => rig.time([&mut allocate, &mut release]),
+            Shape::Pair | Shape::Fragmented if note.is_some() => {
+                let [allocating] = rig.time([&mut allocate])?;
+                let checked = rig.check_blocks(blocks, work);
+                // Even after a failed check, since the built-in heap goes on to the next case.
+                let [freeing] = rig.time([&mut release])?;
+                checked.map(|()| [allocating, freeing])
+            }
+            Shape::Pair | Shape::Fragmented => rig.time([&mut allocate, &mut release]),
             Shape::Churn(rounds) => {
                 let (name, mut time) =
                     (if note.is_some() { "checked_churn" } else { "churn" }, [0.0]);
@@ -171,17 +219,17 @@ impl Case<'_> {
         note: Option<&mut String>,
     ) -> Fallible<[f64; 2]> {
         let Self { rig, work, .. } = self;
-        let (new_work, holes) = (work.times(work.threads / 2), rig.stream.zeroed(blocks.len())?);
+        let new_work = work.times(work.threads / 2);
         let new_blocks = rig.stream.zeroed(new_work.threads as usize)?;
         rig.run(allocator, "allocate", blocks, work, &[])?;
-        rig.support("pick_half", work.threads, &[blocks, &work, &holes])?;
-        rig.run(allocator, "release", &holes, work, &[])?;
+        let holes = rig.free_half(allocator, blocks, work)?;
         let [time] =
             rig.time([&mut || rig.run(allocator, "allocate", &new_blocks, new_work, &[])])?;
         if let Some(note) = note {
-            let (holes, mut all): (HashSet<DevicePtr>, _) =
-                (holes.to_vec()?.into_iter().collect(), new_blocks.to_vec()?);
-            let reused = all.iter().filter(|block| holes.contains(block)).count();
+            let (mut holes, mut all) = (holes.to_vec()?, new_blocks.to_vec()?);
+            holes.sort_unstable();
+            all.sort_unstable();
+            let reused = all.iter().filter(|block| holes.binary_search(block).is_ok()).count();
             *note = format!("{:.1}% in holes", 100.0 * reused as f64 / all.len() as f64);
             all.extend(blocks.to_vec()?.into_iter().filter(|block| !block.is_null()));
             rig.check_blocks(&rig.stream.upload(&all)?, work.times(all.len() as u32))?;
@@ -189,7 +237,7 @@ impl Case<'_> {
         rig.run(allocator, "release", blocks, work, &[])?;
         rig.run(allocator, "release", &new_blocks, new_work, &[])?;
         // Otherwise the next round would start with this one's part-used slabs.
-        expect_empty(allocator.heap.as_ref())?;
+        allocator.heap.iter().try_for_each(|heap| expect_empty(heap, Faults::default()))?;
         allocator.heap.as_ref().map(Heap::reset).transpose()?;
         Ok([time, 0.0])
     }
@@ -199,21 +247,31 @@ impl Case<'_> {
         let allocator = self.rig.allocator(Route::BuiltIn, 0)?;
         let blocks = self.prepare(&allocator)?;
         let mut threads = self.work.threads.min(1024);
+        let at = |threads| Self { work: self.work.times(threads), ..self };
+        let churns = matches!(self.shape, Shape::Churn(_));
+        // A warm-up, and the one checked round of a churn.
+        at(threads).round(&allocator, &blocks, Some(&mut String::new()))?;
         loop {
-            let smaller = Self { work: self.work.times(threads), ..self };
-            let time: f64 = smaller.round(&allocator, &blocks, None)?.iter().sum();
-            if threads == self.work.threads || time > BASELINE_MICROS {
+            let mut note = (!churns).then(String::new);
+            let time: f64 = at(threads).round(&allocator, &blocks, note.as_mut())?.iter().sum();
+            let more = self.work.threads.min(threads * 2);
+            let fits = at(more).work.bytes() < USUAL_HEAP_BYTES / 8 * 7;
+            if more == threads || !fits || time > BASELINE_MICROS {
                 return Ok((threads, time));
             }
-            threads = self.work.threads.min(threads * 2);
+            threads = more;
         }
     }
 
     fn store_only(self) -> Fallible<f64> {
         let Self { rig, work, .. } = self;
         let blocks = rig.stream.zeroed::<DevicePtr>(work.threads as usize)?;
-        let store = || rig.support("store_only", work.threads, &[&blocks, &work]);
+        let store = || rig.store_only(&blocks, work);
         let [first, second] = rig.rounds(|| rig.time([&mut { store }, &mut { store }]))?.median;
-        Ok(if matches!(self.shape, Shape::Pair) { first + second } else { first })
+        Ok(if matches!(self.shape, Shape::Pair | Shape::Fragmented) {
+            first + second
+        } else {
+            first
+        })
     }
 }

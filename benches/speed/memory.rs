@@ -1,9 +1,8 @@
 //! The memory cases: requested bytes over all that a 1 GiB heap takes, when it first returns null.
 
 use crate::common::Fallible;
-use crate::rig::{Rig, Route, Work};
-use crate::table::Table;
-use crate::Options;
+use crate::rig::{Rig, Route, GIB};
+use crate::work::Work;
 
 pub const CASES: &[(&str, Work)] = &[
     ("use-16", Work::fixed(16)),
@@ -12,22 +11,23 @@ pub const CASES: &[(&str, Work)] = &[
     ("use-mixed", Work::uniform(1, 4096)),
 ];
 
-pub fn run(rig: &Rig, options: &Options) -> Fallible<Table> {
-    let mut table = Table::new("Memory in use at the first null", &["case", "cuheap"]);
-    let bytes = if rig.backend.is_gpu() { 1 << 30 } else { 1 << 18 };
-    for &(name, work) in CASES.iter().filter(|case| options.wants(case.0)) {
-        let allocator = rig.allocator(Route::Plain, bytes)?;
+pub const COLUMNS: &[&str] = &["case", "cuheap", "inlined"];
+
+pub fn row(rig: &Rig, work: Work) -> Fallible<Vec<String>> {
+    let bytes = if rig.backend.is_gpu() { GIB } else { 1 << 18 };
+    let share = |route| {
+        let allocator = rig.allocator(route, bytes)?;
         // Each launch asks for a thousandth of the heap, so little is served after the first null.
-        let threads = (bytes / 1024 / work.times(1).bytes()).max(32) as u32;
+        let threads = (bytes / 1024 / work.mean_size()).max(32) as u32;
         let filled = rig.fill(&allocator, work.times(threads))?;
-        let recorded = allocator.heap.ok_or("no heap")?.stats()?.live_bytes;
-        if recorded != filled {
-            return Err(format!(
-                "{name}: {filled} bytes were served, and the registry has {recorded}"
-            )
-            .into());
+        match allocator.heap()?.stats()?.live_bytes {
+            recorded if recorded == filled => {
+                Ok(format!("{:.1}%", 100.0 * filled as f64 / bytes as f64))
+            }
+            recorded => {
+                Err(format!("{filled} bytes were served, and the registry has {recorded}").into())
+            }
         }
-        table.push(name, vec![format!("{:.1}%", 100.0 * filled as f64 / bytes as f64)]);
-    }
-    Ok(table)
+    };
+    [Route::Plain, Route::Inlined].into_iter().map(share).collect()
 }

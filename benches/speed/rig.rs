@@ -1,51 +1,24 @@
-//! What every case needs: sizes, kernels, timing and checks.
+//! What every case needs: heaps, kernels and timing.
 
 use crate::common::{Backend, Fallible, Source};
-use cuheap::{internals, Argument, Buffer, DevicePtr, Heap, Module, Plain, Stream};
+use crate::cub::Cub;
+use crate::work::Work;
+use cuheap::{internals, Argument, Buffer, DevicePtr, Heap, Module, Stream};
+use std::cell::{Cell, RefCell};
 
 static PLAIN: Source = crate::source!("benches/kernels", "plain");
 static INLINED: Source = crate::source!("benches/kernels", "inlined");
 static SUPPORT: Source = crate::source!("benches/kernels", "support");
+static BASELINES: Source = crate::source!("benches/kernels", "baselines");
 
-const GIB: u64 = 1 << 30;
+pub const GIB: u64 = 1 << 30;
+pub const USUAL_HEAP_BYTES: u64 = 8 * GIB;
+/// It leaves room on an 80 GB card for the context and the pointers.
+const LARGEST_HEAP_BYTES: u64 = 76 * GIB;
+/// Threads in each thread block of `support.cu` and `baselines.cu`.
+pub const SUPPORT_BLOCK: u32 = 256;
 /// About 200 us, which is time enough to queue the timed work.
 const SPIN_CYCLES: u32 = 400_000;
-
-/// The mirror of `Work` in `work.cuh`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Work {
-    pub threads: u32,
-    pub skipped: u32,
-    pub low: u32,
-    pub high: u32,
-    pub doublings: u32,
-    pub salt: u32,
-}
-
-// SAFETY: six `u32`s leave no gaps.
-unsafe impl Plain for Work {}
-
-impl Work {
-    pub const fn uniform(low: u32, high: u32) -> Self {
-        Self { threads: 1 << 20, skipped: 0, low, high, doublings: 0, salt: 0 }
-    }
-
-    pub const fn fixed(size: u32) -> Self {
-        Self::uniform(size, size)
-    }
-
-    pub const fn times(self, threads: u32) -> Self {
-        Self { threads, ..self }
-    }
-
-    /// About what the blocks ask for, added up.
-    pub fn bytes(self) -> u64 {
-        let mean = u64::from(self.low + self.high).div_ceil(2) * ((2 << self.doublings) - 1)
-            / u64::from(self.doublings + 1);
-        u64::from(self.threads) * mean
-    }
-}
 
 /// How the timed kernels reach their allocator.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,19 +35,47 @@ pub struct Allocator {
     pub heap: Option<Heap>,
 }
 
+impl Allocator {
+    pub fn heap(&self) -> Fallible<&Heap> {
+        Ok(self.heap.as_ref().ok_or("the built-in heap has no host API")?)
+    }
+}
+
 pub struct Rig {
     pub backend: Backend,
     pub stream: Stream,
     /// Threads in each thread block of the timed kernels.
     pub block: u32,
+    /// Whether to run the slow baselines.
+    pub baselines: bool,
+    pub cub: Cub,
     support: Module,
+    copies: Module,
+    coats: Cell<u32>,
+    /// What has gone wrong in the current case without ending it.
+    pub complaints: RefCell<Vec<String>>,
 }
 
 impl Rig {
-    pub fn new(backend: Backend, block: u32) -> Fallible<Self> {
+    pub fn new(backend: Backend, block: u32, baselines: bool, cub: Cub) -> Fallible<Self> {
         let stream = backend.context.stream()?;
-        let support = backend.load(&Heap::new(&stream, 1 << 20)?, &SUPPORT)?;
-        Ok(Self { backend, stream, block, support })
+        let heap = Heap::new(&stream, 1 << 20)?;
+        let (support, copies) = (backend.load(&heap, &SUPPORT)?, backend.load(&heap, &BASELINES)?);
+        let (coats, complaints) = Default::default();
+        Ok(Self { backend, stream, block, baselines, cub, support, copies, coats, complaints })
+    }
+
+    /// A number that no earlier round's pattern was made from.
+    pub fn new_coat(&self) -> u32 {
+        self.coats.replace(self.coats.get() + 1)
+    }
+
+    /// A baseline's cell. One that fails takes only its own figure with it.
+    pub fn cell(&self, baseline: &str, figure: Fallible<String>) -> String {
+        figure.unwrap_or_else(|error| {
+            self.complaints.borrow_mut().push(format!("{baseline}: {error}"));
+            "failed".into()
+        })
     }
 
     /// On the simulator a case is only checked, so it shrinks.
@@ -85,11 +86,11 @@ impl Rig {
 
     /// 8 GiB, unless the work needs more.
     pub fn heap_bytes(&self, work: Work) -> u64 {
-        let usual = if self.backend.is_gpu() { 8 * GIB } else { GIB / 8 };
+        let usual = if self.backend.is_gpu() { USUAL_HEAP_BYTES } else { GIB / 8 };
         if work.bytes() < usual / 8 * 7 {
             usual
         } else {
-            work.bytes() / 4 * 5
+            (work.bytes() / 2 * 3).min(LARGEST_HEAP_BYTES)
         }
     }
 
@@ -125,9 +126,31 @@ impl Rig {
         self.launch(&allocator.module, name, work.threads, self.block, &arguments)
     }
 
+    /// Queues a kernel of the timed ones' shape that only stores a pointer.
+    pub fn store_only(&self, blocks: &Buffer<DevicePtr>, work: Work) -> Fallible {
+        self.launch(&self.support, "store_only", work.threads, self.block, &[blocks, &work])
+    }
+
     /// Queues a kernel of `support.cu`.
     pub fn support(&self, name: &str, threads: u32, arguments: &[&dyn Argument]) -> Fallible {
-        self.launch(&self.support, name, threads, 256, arguments)
+        self.launch(
+            &self.support,
+            name,
+            threads.next_multiple_of(SUPPORT_BLOCK),
+            SUPPORT_BLOCK,
+            arguments,
+        )
+    }
+
+    /// Queues a kernel of `baselines.cu`.
+    pub fn baseline(&self, name: &str, threads: u32, arguments: &[&dyn Argument]) -> Fallible {
+        self.launch(
+            &self.copies,
+            name,
+            threads.next_multiple_of(SUPPORT_BLOCK),
+            SUPPORT_BLOCK,
+            arguments,
+        )
     }
 
     fn launch(
@@ -148,7 +171,8 @@ impl Rig {
         &self,
         steps: [&mut dyn FnMut() -> Fallible; N],
     ) -> Fallible<[f64; N]> {
-        self.support("spin", 1, &[&if self.backend.is_gpu() { SPIN_CYCLES } else { 0 }])?;
+        let cycles = if self.backend.is_gpu() { SPIN_CYCLES } else { 0 };
+        self.launch(&self.support, "spin", 1, 1, &[&cycles])?;
         let mut events = vec![self.stream.record()?];
         for step in steps {
             step()?;
@@ -174,45 +198,37 @@ impl Rig {
         Ok(Timing { first, median: later[later.len() / 2] })
     }
 
-    /// Fails unless the work that `check` queues leaves the error count at zero.
-    pub fn expect_no_errors(
+    /// Frees a random half of the blocks, leaves null in their place, and gives the freed pointers.
+    pub fn free_half(
         &self,
-        what: &str,
-        check: impl FnOnce(&Buffer<u64>) -> Fallible,
-    ) -> Fallible {
-        let errors = self.stream.zeroed::<u64>(1)?;
-        check(&errors)?;
-        match errors.to_vec()?[0] {
-            0 => Ok(()),
-            count => Err(format!("{count} checks of {what} failed").into()),
-        }
-    }
-
-    /// Fails if a block is null or overlaps another.
-    pub fn check_blocks(&self, blocks: &Buffer<DevicePtr>, work: Work) -> Fallible {
-        self.support("paint", work.threads * 32, &[blocks, &work, &0_u32])?;
-        self.expect_no_errors("the blocks", |errors| {
-            self.support("check_blocks", work.threads * 32, &[blocks, &work, errors])
-        })
-    }
-
-    /// How many requests were served, and their bytes.
-    pub fn served(&self, blocks: &Buffer<DevicePtr>, work: Work) -> Fallible<(u64, u64)> {
-        let sums = self.stream.zeroed::<u64>(2)?;
-        self.support("total", work.threads, &[blocks, &work, &sums])?;
-        let sums = sums.to_vec()?;
-        Ok((sums[0], sums[1]))
+        allocator: &Allocator,
+        blocks: &Buffer<DevicePtr>,
+        work: Work,
+    ) -> Fallible<Buffer<DevicePtr>> {
+        let freed = self.stream.zeroed(blocks.len())?;
+        self.support("pick_half", work.threads, &[blocks, &work, &freed])?;
+        self.run(allocator, "release", &freed, work, &[])?;
+        Ok(freed)
     }
 
     /// Allocates until a request fails, and gives the bytes that were served.
     pub fn fill(&self, allocator: &Allocator, mut work: Work) -> Fallible<u64> {
-        let (blocks, mut filled) = (self.stream.zeroed(work.threads as usize)?, 0);
+        let blocks = self.stream.zeroed(work.threads as usize)?;
+        let (sums, mut requests) = (self.stream.zeroed::<u64>(2)?, 0);
         loop {
             self.run(allocator, "allocate", &blocks, work, &[])?;
-            let (count, bytes) = self.served(&blocks, work)?;
-            filled += bytes;
-            if count < work.threads.into() {
-                return Ok(filled);
+            self.support("total", work.threads, &[&blocks, &work, &sums])?;
+            requests += work.requests();
+            let served = sums.to_vec()?;
+            if served[0] < requests {
+                return Ok(served[1]);
+            }
+            if served[1] > allocator.heap()?.capacity() {
+                return Err(format!(
+                    "{} bytes were served, which is more than the heap has",
+                    served[1]
+                )
+                .into());
             }
             work.salt += work.threads;
         }
@@ -224,12 +240,12 @@ pub struct Timing<const N: usize> {
     pub median: [f64; N],
 }
 
-/// Fails unless the heap is empty and has seen no fault.
-pub fn expect_empty(heap: Option<&Heap>) -> Fallible {
-    match heap.map(Heap::stats).transpose()? {
-        Some(stats) if stats.live_blocks != 0 || stats.faults != Default::default() => {
-            Err(format!("the heap should be as new, and is {stats:?}").into())
-        }
-        _ => Ok(()),
+impl<const N: usize> Timing<N> {
+    pub fn cold(&self) -> f64 {
+        self.first.iter().sum()
+    }
+
+    pub fn warm(&self) -> f64 {
+        self.median.iter().sum()
     }
 }

@@ -13,13 +13,11 @@ impl Table {
         Self { title, rows: vec![columns.iter().map(|&column| column.into()).collect()] }
     }
 
+    /// Cells that are missing at the end stay empty.
     pub fn push(&mut self, case: &str, cells: Vec<String>) {
-        eprintln!("checked {case}");
-        self.rows.push([format!("`{case}`")].into_iter().chain(cells).collect());
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.rows.len() == 1
+        let mut row: Vec<_> = [format!("`{case}`")].into_iter().chain(cells).collect();
+        row.resize(self.rows[0].len(), String::new());
+        self.rows.push(row);
     }
 }
 
@@ -55,4 +53,8 @@ pub fn micros(time: f64) -> String {
     let mut digits = format!("{time:.0}");
     (1..digits.len()).rev().skip(2).step_by(3).for_each(|at| digits.insert(at, ','));
     digits
+}
+
+pub fn percent(part: f64, whole: f64) -> String {
+    format!("{:.0}%", 100.0 * part / whole)
 }

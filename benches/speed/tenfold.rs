@@ -1,0 +1,73 @@
+//! The same cases with ten times the blocks, which may cost at most eleven times the time.
+
+use crate::allocator::{self, Shape};
+use crate::common::Fallible;
+use crate::drain::{self, Spread};
+use crate::rig::{Rig, Route, Timing};
+use crate::table::micros;
+use crate::work::Work;
+use cuheap::Error;
+
+const FACTOR: u32 = 10;
+const MOST_RATIO: f64 = 11.0;
+
+pub const ALLOCATOR_COLUMNS: &[&str] =
+    &["case", "cuheap", "cold", "ratio", "inlined", "inlined cold", "inlined ratio"];
+
+pub const DRAIN_COLUMNS: &[&str] =
+    &["case", "cuheap", "all blocks", "all blocks ratio", "rows", "rows ratio"];
+
+pub fn allocator_row(rig: &Rig, shape: Shape, work: Work) -> Fallible<Vec<String>> {
+    let once = allocator::Case { rig, shape, work: base(rig, work) };
+    let tenfold = match shape {
+        // Ten threads would measure something else.
+        Shape::Churn(rounds) if work.threads == 1 => {
+            allocator::Case { shape: Shape::Churn(rounds * FACTOR), ..once }
+        }
+        _ => allocator::Case { work: once.work.times(once.work.threads * FACTOR), ..once },
+    };
+    if_it_fits(|| {
+        let mut cells = Vec::new();
+        for route in [Route::Plain, Route::Inlined] {
+            let (large, small) = (tenfold.measure(route)?.0, once.measure(route)?.0);
+            cells.extend([micros(large.warm()), micros(large.cold()), ratio(&large, &small)]);
+        }
+        Ok(cells)
+    })
+}
+
+pub fn drain_row(rig: &Rig, spread: Spread, work: Work) -> Fallible<Vec<String>> {
+    let work = base(rig, work);
+    let measure =
+        |factor| drain::Case::new(rig, spread, work.times(work.threads * factor))?.measure();
+    if_it_fits(|| {
+        let (large, small) = (measure(FACTOR)?, measure(1)?);
+        let orders = large
+            .iter()
+            .zip(&small)
+            .flat_map(|(large, small)| [micros(large.warm()), ratio(large, small)]);
+        Ok([micros(large[0].warm().max(large[1].warm()))].into_iter().chain(orders).collect())
+    })
+}
+
+/// On the simulator, it is the tenfold count that must be small.
+fn base(rig: &Rig, work: Work) -> Work {
+    match rig.backend.is_gpu() {
+        true => work,
+        false => work.times(rig.scale(work).threads.div_ceil(FACTOR / 2)),
+    }
+}
+
+fn ratio<const N: usize>(large: &Timing<N>, small: &Timing<N>) -> String {
+    match large.warm() / small.warm() {
+        ratio if ratio > MOST_RATIO => format!("**{ratio:.1}**"),
+        ratio => format!("{ratio:.1}"),
+    }
+}
+
+fn if_it_fits(row: impl FnOnce() -> Fallible<Vec<String>>) -> Fallible<Vec<String>> {
+    row().or_else(|error| match error.downcast_ref() {
+        Some(Error::AllocationFailed { memory: "device", .. }) => Ok(vec!["no room".into()]),
+        _ => Err(error),
+    })
+}

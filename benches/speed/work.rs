@@ -1,0 +1,70 @@
+//! The sizes and byte patterns of a case: the mirror of `work.cuh`.
+
+use cuheap::{DevicePtr, Plain};
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub threads: u32,
+    pub skipped: u32,
+    pub low: u32,
+    pub high: u32,
+    pub doublings: u32,
+    pub salt: u32,
+}
+
+// SAFETY: six `u32`s leave no gaps.
+unsafe impl Plain for Work {}
+
+impl Work {
+    pub const fn uniform(low: u32, high: u32) -> Self {
+        Self { threads: 1 << 20, skipped: 0, low, high, doublings: 0, salt: 0 }
+    }
+
+    pub const fn fixed(size: u32) -> Self {
+        Self::uniform(size, size)
+    }
+
+    pub const fn times(self, threads: u32) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Other blocks of the same kind, with sizes and patterns of their own.
+    pub const fn others(self, threads: u32) -> Self {
+        Self { threads, salt: 1 << 30, ..self }
+    }
+
+    pub fn requests(self) -> u64 {
+        u64::from(self.threads.div_ceil(self.skipped + 1))
+    }
+
+    pub fn mean_size(self) -> u64 {
+        u64::from(self.low + self.high).div_ceil(2) * ((2 << self.doublings) - 1)
+            / u64::from(self.doublings + 1)
+    }
+
+    /// About what the blocks ask for, added up.
+    pub fn bytes(self) -> u64 {
+        self.requests() * self.mean_size()
+    }
+}
+
+fn mix(x: u32) -> u32 {
+    let x = (x ^ x >> 16).wrapping_mul(0x7feb_352d);
+    let x = (x ^ x >> 15).wrapping_mul(0x846c_a68b);
+    x ^ x >> 16
+}
+
+/// As in `support.cu`.
+pub fn key_of(address: DevicePtr, size: usize, coat: u32) -> u32 {
+    mix(((address.0 >> 4) as u32).wrapping_add(mix(coat))).wrapping_add(size as u32)
+}
+
+/// Whether `bytes` are the key's pattern from word `first` on.
+pub fn is_painted(bytes: &[u8], key: u32, first: u32) -> bool {
+    let start = key.wrapping_mul(0x9e37_79b1).wrapping_add(first);
+    let word = |index: usize| mix(start.wrapping_add(index as u32)).to_le_bytes();
+    let words = bytes.chunks_exact(4);
+    word(words.len()).starts_with(words.remainder())
+        && words.enumerate().fold(true, |good, (index, found)| good & (found == word(index)))
+}
