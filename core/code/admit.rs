@@ -68,9 +68,16 @@ pub fn admit(image: &[u8]) -> Result<Admitted> {
             layout::VERSION
         ));
     }
-    let needs_binding = external.iter().any(|name| {
-        HEAP_FUNCTIONS.contains(&name.as_str())
-            || OPERATOR_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-    });
+    let needs_binding = external.iter().any(|name| is_bound(name));
     Ok(Admitted { text: [text, b"\0"].concat(), declarations, needs_binding })
+}
+
+fn is_bound(function: &str) -> bool {
+    HEAP_FUNCTIONS.contains(&function)
+        || OPERATOR_PREFIXES.iter().any(|prefix| function.starts_with(prefix))
+}
+
+/// Whether the heap or every driver defines a function.
+pub fn is_provided(function: &str) -> bool {
+    is_bound(function) || ["vprintf", "__assertfail"].contains(&function)
 }

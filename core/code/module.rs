@@ -1,5 +1,6 @@
 //! A user's module, and its variables.
 
+use super::admit::is_provided;
 use super::ptx::Declarations;
 use super::{admit, names, Kernel, Loaded};
 use crate::{DevicePtr, Error, Heap, Plain, Result, Stream};
@@ -23,6 +24,7 @@ impl Module {
         let admitted = admit(image)?;
         let bound = heap.filter(|_| admitted.needs_binding);
         let loaded = Loaded::link(stream.context(), &admitted.text, bound.is_some())?;
+        check_references(&loaded, &admitted.declarations)?;
         if let Some(heap) = bound {
             let layout = std::slice::from_ref(heap.layout());
             let handle = loaded
@@ -72,6 +74,24 @@ impl Module {
         let _turn = self.0.heap.as_ref().map(Heap::take_turn).transpose()?;
         access(&self.0.stream)
     }
+}
+
+/// The driver may leave a call to a function that nobody defines until a kernel is asked for.
+fn check_references(loaded: &Loaded, declarations: &Declarations) -> Result<()> {
+    let unknown = declarations.external_functions.iter().filter(|name| !is_provided(name));
+    let unknown: Vec<_> = unknown.map(String::as_str).collect();
+    if unknown.is_empty() {
+        return Ok(());
+    }
+    declarations.kernels.iter().try_for_each(|kernel| match loaded.function(&kernel.name) {
+        Err(Error::Driver { code, description, .. }) => Err(Error::bad_module(format!(
+            "{description} (CUDA error {code}) in `{}`. The module does not define `{}`: compile \
+             what it calls into the same PTX.",
+            kernel.name,
+            unknown.join("`, `")
+        ))),
+        other => other.map(drop),
+    })
 }
 
 impl fmt::Debug for Module {

@@ -129,10 +129,7 @@ fn broken_ptx_gives_the_compilers_log(backend: &Backend) {
         heap.load(ptx.replace(".version 8.0", ".version 99.9")),
         &["compiler's log", "99.9", "Update the driver"],
     );
-    assert_error(
-        heap.load(ptx.replace("malloc", "missing_function")),
-        &["compiler's log", "missing_function"],
-    );
+    assert_error(heap.load(ptx.replace("malloc", "missing_function")), &["missing_function"]);
     assert_ragged_works(backend, ptx.replace(".target sm_70", ".target sm_50"));
 }
 
