@@ -1,6 +1,7 @@
 //! Finds a kernel or variable by the name that it has in the source, even if C++ mangled it.
 
 use crate::{Error, Result};
+use std::collections::HashSet;
 
 const MAX_SUGGESTIONS: usize = 20;
 
@@ -41,6 +42,9 @@ pub fn resolve(name: &str, symbols: &[&str]) -> Result<usize> {
     if matches.iter().any(|&i| paths[i] == wanted) {
         matches.retain(|&i| paths[i] == wanted);
     }
+    // A declaration and its definition are one symbol.
+    let mut seen = HashSet::new();
+    matches.retain(|&i| seen.insert(symbols[i]));
     let candidates = match matches[..] {
         [only] => return Ok(only),
         [] => paths.iter().take(MAX_SUGGESTIONS).map(|path| path.join("::")).collect(),
@@ -71,6 +75,11 @@ mod tests {
         for (index, name) in names.into_iter().enumerate() {
             assert_eq!(resolve(name, SYMBOLS), Ok(index), "{name}");
         }
+    }
+
+    #[test]
+    fn a_symbol_that_is_declared_twice_is_no_overload() {
+        assert_eq!(resolve("fill", &["_Z4fillPi", "other", "_Z4fillPi"]), Ok(0));
     }
 
     #[test]

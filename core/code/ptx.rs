@@ -28,6 +28,9 @@ pub fn scan(text: &[u8]) -> Declarations {
         match token {
             b"{" => depth += 1,
             b"}" => depth = depth.saturating_sub(1),
+            // A function may be declared inside another's body too.
+            b".func" if external => found.external_functions.extend(tokens.name()),
+            b".func" => found.defined_functions.extend(tokens.name()),
             _ if depth > 0 => {
                 let layout = token.strip_prefix(b"cuheap_layout_").and_then(number);
                 let layout = layout.and_then(|layout| u32::try_from(layout).ok());
@@ -37,8 +40,6 @@ pub fn scan(text: &[u8]) -> Declarations {
             b".entry" => found
                 .kernels
                 .extend(tokens.name().map(|name| Entry { name, parameters: tokens.parameters() })),
-            b".func" if external => found.external_functions.extend(tokens.name()),
-            b".func" => found.defined_functions.extend(tokens.name()),
             b".global" | b".const" => found.variables.extend(tokens.name()),
             _ => {}
         }
@@ -49,8 +50,10 @@ pub fn scan(text: &[u8]) -> Declarations {
 
 fn number(token: &[u8]) -> Option<u64> {
     let text = std::str::from_utf8(token).ok()?;
-    text.strip_prefix("0x")
-        .map_or_else(|| text.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
+    match text.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => u64::from_str_radix(text, if text.starts_with('0') { 8 } else { 10 }).ok(),
+    }
 }
 
 /// The size of a type such as `.u64` or `.f16x2`.
@@ -86,9 +89,8 @@ impl<'a> Iterator for Tokens<'a> {
                     body.windows(2).position(|pair| pair == b"*/").map_or(rest.len(), |at| at + 4),
                     false,
                 ),
-                [b'"', ..] => {
-                    (rest.len().min(until(1, &|byte| matches!(byte, b'"' | b'\n')) + 1), false)
-                }
+                // As in `ptxas`, a string has no escapes and may span lines.
+                [b'"', ..] => (rest.len().min(until(1, &|byte| byte == b'"') + 1), false),
                 [first, ..] if *first == b'.' || is_word(*first) => {
                     (until(1, &|byte| !is_word(byte)), true)
                 }
@@ -142,11 +144,11 @@ mod tests {
     fn parameters_of_every_form_get_their_sizes() {
         let found = scan(
             b".visible .entry k(.param .u64 .ptr.global.align 16 a, .param .align 8 .b8 b[0x18],
-              .param .f32 c, .param .texref d) .maxntid 64, 1, 1 {} .entry bare {}",
+              .param .f32 c, .param .texref d, .param .b8 e[010]) .maxntid 64, 1, 1 {} .entry bare {}",
         );
         let sizes: Vec<_> =
             found.kernels.iter().map(|k| (k.name.as_str(), &k.parameters[..])).collect();
-        assert_eq!(sizes, [("k", &[Some(8), Some(24), Some(4), None][..]), ("bare", &[])]);
+        assert_eq!(sizes, [("k", &[Some(8), Some(24), Some(4), None, Some(8)][..]), ("bare", &[])]);
         assert!(found.variables.is_empty());
     }
 
@@ -164,5 +166,36 @@ mod tests {
             ..Declarations::default()
         };
         assert_eq!(found, expected);
+    }
+
+    #[test]
+    fn no_declaration_that_the_compiler_sees_is_missed() {
+        for text in [
+            ".entry k() { { .extern .func (.param .b64 r) malloc (.param .b64 n); } }",
+            ".file 1 \"a\n/*\" .extern .func malloc(); /* */",
+            ".file 1 \"a\\\" .extern .func malloc();",
+        ] {
+            assert_eq!(scan(text.as_bytes()).external_functions, ["malloc"], "{text}");
+        }
+    }
+
+    /// Each of these makes some part of the scanner look ahead for an end that never comes.
+    #[test]
+    fn the_time_grows_linearly_with_the_text() {
+        let time = |piece: &str, bytes: usize| {
+            let text = piece.repeat(bytes / piece.len());
+            let once = |_| {
+                let start = std::time::Instant::now();
+                std::hint::black_box(scan(text.as_bytes()));
+                start.elapsed()
+            };
+            (0..5).map(once).min().unwrap()
+        };
+        for piece in ["/* ", "//", "\"\n", ".func (", ".global ", ".entry a(", ".entry a/*", "{ 1"]
+        {
+            // A quadratic scanner would take 4,096 times as long.
+            let (short, long) = (time(piece, 4 << 10), time(piece, 256 << 10));
+            assert!(long < short * 1024, "{piece:?}: {short:?}, and then {long:?}");
+        }
     }
 }
