@@ -10,10 +10,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
-    /// `libcuda.so.1` could not be loaded.
+    /// `libcuda.so.1` could not be loaded, or is older than version 525.
     #[non_exhaustive]
     NoDriver {
-        /// What the dynamic loader said.
+        /// What the dynamic loader said, or the version that was found.
         reason: String,
     },
     /// The library that was loaded is the toolkit's stub.
@@ -38,7 +38,8 @@ pub enum Error {
         /// The GPU's name.
         name: String,
     },
-    /// The process was forked from one that had used CUDA.
+    /// The process was forked from one that had used CUDA. A driver that fails to start can give the
+    /// same code.
     Forked,
     /// A driver call failed, and the context is still usable.
     #[non_exhaustive]
@@ -181,7 +182,8 @@ impl fmt::Display for Error {
             }
             Self::Forked => f.write_str(
                 "CUDA is unusable in a process forked from one that had used it. Fork before the \
-                 first CUDA call, or start the child with exec.",
+                 first CUDA call, or start the child with exec. If this process is no such child, \
+                 the driver failed to start: check `nvidia-smi`.",
             ),
             Self::Driver { call, code, description } => {
                 write!(f, "{call} failed with CUDA error {code}: {description}.")

@@ -53,8 +53,9 @@ impl CUresult {
     pub const UNKNOWN: Self = Self(999);
 
     /// Whether the context is lost: its work has stopped, and every later call fails likewise.
+    /// These are the codes after which `cuda.h` says to relaunch the process or destroy the context.
     pub fn is_sticky(self) -> bool {
-        matches!(self.0, 700 | 702 | 710 | 714..=719)
+        matches!(self.0, 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
     }
 }
 

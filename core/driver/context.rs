@@ -94,9 +94,13 @@ impl Shared {
         self.check("cuCtxPushCurrent", unsafe { (self.api.cuCtxPushCurrent_v2)(self.raw) })?;
         let result = call(self.api);
         let mut popped = CUcontext::NULL;
-        // An error here must not hide that the call took effect.
-        // SAFETY: `popped` is a live handle for the driver to fill.
-        twice(|| unsafe { (self.api.cuCtxPopCurrent_v2)(&mut popped) } == CUresult::SUCCESS);
+        // An error here must not hide that the call took effect. It may also be an earlier launch's, and
+        // if the pop worked all the same, another would take the caller's own context.
+        twice(|| {
+            // SAFETY: `popped` is a live handle for the driver to fill.
+            let result = unsafe { (self.api.cuCtxPopCurrent_v2)(&mut popped) };
+            result == CUresult::SUCCESS || popped != CUcontext::NULL
+        });
         self.check(name, result)
     }
 

@@ -5,6 +5,8 @@ use crate::{Error, Result};
 use std::ffi::CStr;
 
 const OLDEST_CAPABILITY: i32 = 7;
+/// CUDA 12.0, or driver 525. An older one has every function that we call, but refuses our PTX.
+const OLDEST_DRIVER: i32 = 12_000;
 
 pub struct Device {
     pub handle: CUdevice,
@@ -38,7 +40,8 @@ pub fn check(api: &Api, call: &'static str, result: CUresult) -> Result<()> {
     match result {
         CUresult::SUCCESS => Ok(()),
         CUresult::STUB_LIBRARY => Err(Error::StubDriver),
-        // No other call is made before `cuInit` has succeeded, and only a fork undoes that.
+        // No other call is made before `cuInit` has succeeded, and only a fork undoes that. In a
+        // forked child `cuInit` gives this code too.
         CUresult::NOT_INITIALIZED => Err(Error::Forked),
         _ if result.is_sticky() => {
             Err(Error::ContextLost { code, description: describe(), heap_ran_out: false })
@@ -61,6 +64,11 @@ pub fn find(api: &Api, ordinal: u32) -> Result<Device> {
             return Err(Error::NoDevice { ordinal, count: count as u32 });
         }
         check(api, "cuDriverGetVersion", (api.cuDriverGetVersion)(&mut version))?;
+        if version < OLDEST_DRIVER {
+            let (major, minor) = (version / 1000, version % 1000 / 10);
+            let reason = format!("only one for CUDA {major}.{minor}, which is too old");
+            return Err(Error::NoDriver { reason });
+        }
         check(api, "cuDeviceGet", (api.cuDeviceGet)(&mut handle, ordinal as i32))?;
         check(
             api,

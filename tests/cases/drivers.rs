@@ -9,21 +9,38 @@ use cuheap::{internals, Context, DevicePtr, DeviceResult, Error, Heap};
 use std::ffi::CString;
 
 cases! {
-    Simulator: [five_unusable_drivers_give_five_errors, any_one_failed_call_gives_an_error_and_leaks_nothing, a_drain_that_fails_at_any_call_frees_nothing],
+    Simulator: [five_unusable_drivers_give_five_errors, a_driver_older_than_our_ptx_is_refused_at_once, every_code_that_ends_a_context_says_so, an_earlier_launchs_error_never_costs_the_caller_its_context, any_one_failed_call_gives_an_error_and_leaks_nothing, a_drain_that_fails_at_any_call_frees_nothing],
     Gpu: [a_device_that_is_not_there_is_refused],
     GpuInOwnProcess: [a_forked_child_is_told_so],
 }
 
 /// Opens a library in which each of these functions just returns `code`.
 fn open_fake(functions: &[&str], code: u32) -> cuheap::Result<Context> {
-    let folder = Folder::new();
-    let source: String = functions
-        .iter()
-        .map(|name| format!("extern \"C\" int {name}() {{ return {code}; }}\n"))
-        .collect();
+    open_source(returning(functions, code))
+}
+
+fn returning(functions: &[&str], code: u32) -> String {
+    functions.iter().map(|name| format!("int {name}() {{ return {code}; }}\n")).collect()
+}
+
+/// Opens a driver for that version of CUDA, with one GPU. What `own` does not define just succeeds.
+fn open_working(version: u32, own: &str) -> cuheap::Result<Context> {
+    let defined = format!(
+        "int cuDriverGetVersion(int *out) {{ *out = {version}; return 0; }}
+         int cuDeviceGetCount(int *out) {{ *out = 1; return 0; }}
+         int cuDeviceGetAttribute(int *out) {{ *out = 9; return 0; }}
+         {own}"
+    );
+    let mut others = Api::NAMES.to_vec();
+    others.retain(|name| !defined.contains(&format!("{name}(")));
+    open_source(defined + &returning(&others, 0))
+}
+
+fn open_source(functions: String) -> cuheap::Result<Context> {
+    let (folder, source) = (Folder::new(), format!("extern \"C\" {{ {functions} }}"));
     let library =
         folder.compile("c++", "-shared -fPIC", folder.write("fake.cpp", source), "libfake.so");
-    // SAFETY: a function that only returns an error is a driver's function as far as a caller can tell.
+    // SAFETY: each function writes at most its own results, and no caller looks behind a handle.
     unsafe { internals::open_driver(&CString::new(library.to_str().unwrap()).unwrap()) }
 }
 
@@ -45,6 +62,29 @@ fn five_unusable_drivers_give_five_errors(_: &Backend) {
         assert_error(open_fake(&old, 0), &["cuLinkComplete", "Update"]),
         Error::MissingSymbol { .. }
     ));
+}
+
+fn a_driver_older_than_our_ptx_is_refused_at_once(_: &Backend) {
+    assert_error(open_working(11_080, ""), &["CUDA 11.8", "525 or later"]);
+    open_working(12_000, "").unwrap();
+}
+
+fn every_code_that_ends_a_context_says_so(_: &Backend) {
+    let counting = "int code; int cuStreamSynchronize() { return ++code; }";
+    let stream = open_working(13_000, counting).unwrap().stream().unwrap();
+    let lost = (1..=999).filter(|_| matches!(stream.synchronize(), Err(Error::ContextLost { .. })));
+    // From the descriptions of the codes in `cuda.h` of CUDA 13.0.
+    let documented = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911];
+    assert_eq!(lost.collect::<Vec<_>>(), documented);
+}
+
+/// Any call may do its work and then return the error of a launch that came before.
+fn an_earlier_launchs_error_never_costs_the_caller_its_context(_: &Backend) {
+    let stack = "int depth;
+        int cuCtxPushCurrent_v2() { ++depth; return 0; }
+        int cuCtxPopCurrent_v2(void **out) { --depth; *out = &depth; return 700; }
+        int cuStreamSynchronize() { return depth == 1 ? 0 : 201; }";
+    assert_eq!(open_working(13_000, stack).unwrap().stream().unwrap().synchronize(), Ok(()));
 }
 
 fn a_device_that_is_not_there_is_refused(_: &Backend) {
