@@ -2,9 +2,10 @@
 
 use super::argument::Value;
 use super::{Argument, Function, Module};
-use crate::driver::call;
+use crate::driver::{call, lock};
 use crate::{sys, Error, Heap, Result, Stream};
 use std::fmt;
+use std::sync::Mutex;
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
@@ -49,27 +50,10 @@ impl Kernel {
         function: Function,
         parameters: Vec<Option<u64>>,
     ) -> Result<Self> {
-        let (context, mut threads) = (module.0.loaded.context(), 0);
-        // SAFETY: the function is alive, and the result goes to a live `int`.
-        unsafe {
-            call!(
-                context,
-                cuFuncGetAttribute(
-                    &mut threads,
-                    sys::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
-                    function.0
-                )
-            )
-        }?;
+        let max_threads =
+            attribute(module, function, sys::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
         let (module, name) = (module.clone(), name.into());
-        Ok(Self {
-            module,
-            name,
-            function,
-            parameters,
-            max_threads: threads as u32,
-            shared_bytes: 0,
-        })
+        Ok(Self { module, name, function, parameters, max_threads, shared_bytes: 0 })
     }
 
     /// The same kernel, with `bytes` of `extern __shared__` memory for each thread block.
@@ -77,23 +61,14 @@ impl Kernel {
     /// # Errors
     /// If the device has less than that.
     pub fn with_shared_memory(mut self, bytes: u32) -> Result<Self> {
-        // Every kernel may have this much without asking.
-        if bytes > 48 << 10 {
-            let (context, attribute) = (
-                self.module.0.loaded.context(),
-                sys::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-            );
+        const LIMIT: u32 = sys::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // The limit is the function's, which other `Kernel`s share, so it must only ever rise.
+        static RAISING: Mutex<()> = Mutex::new(());
+        let _alone = lock(&RAISING);
+        if bytes > attribute(&self.module, self.function, LIMIT)? {
+            let (context, value) = (self.module.0.loaded.context(), bytes.min(i32::MAX as u32));
             // SAFETY: the function is alive.
-            unsafe {
-                call!(
-                    context,
-                    cuFuncSetAttribute(
-                        self.function.0,
-                        attribute,
-                        bytes.min(i32::MAX as u32) as i32
-                    )
-                )
-            }?;
+            unsafe { call!(context, cuFuncSetAttribute(self.function.0, LIMIT, value as i32)) }?;
         }
         self.shared_bytes = bytes;
         Ok(self)
@@ -177,6 +152,13 @@ impl Kernel {
     fn refuse(&self, reason: String) -> Error {
         Error::invalid(format!("cannot launch `{}`: {reason}", self.name))
     }
+}
+
+fn attribute(module: &Module, function: Function, attribute: u32) -> Result<u32> {
+    let (context, mut value) = (module.0.loaded.context(), 0);
+    // SAFETY: the function is the module's, and the result goes to a live `int`.
+    unsafe { call!(context, cuFuncGetAttribute(&mut value, attribute, function.0)) }?;
+    Ok(value as u32)
 }
 
 impl fmt::Debug for Kernel {

@@ -22,6 +22,8 @@ thread_local! {
 pub struct Module {
     pub object: Arc<Object>,
     pub globals: Vec<u64>,
+    /// The most dynamic shared memory that a launch of each kernel may ask for.
+    pub shared_limits: Vec<u32>,
 }
 
 pub struct Link {

@@ -53,6 +53,8 @@ fn a_thread_block_shares_memory_across_a_barrier(backend: &Backend) {
     let it = Loaded::new(backend, &LANGUAGE, MIB);
     let column = it.stream.zeroed::<DevicePtr>(6).unwrap();
     let kernel = it.module.kernel("shared_row").unwrap().with_shared_memory(60_000).unwrap();
+    // A smaller wish for the same function must not take that away.
+    kernel.clone().with_shared_memory(50_000).unwrap();
     // SAFETY: there is a row for each thread block, and shared memory for each thread.
     unsafe { kernel.launch(&it.stream, 6, 100, &[&column]) }.unwrap();
     let expected: Vec<_> =

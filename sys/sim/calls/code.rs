@@ -12,6 +12,8 @@ use std::ffi::{c_char, c_int, c_uint, c_void, CStr};
 use std::sync::Arc;
 
 const MAX_THREADS_PER_BLOCK: u32 = 1024;
+/// What a kernel may have without asking.
+const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 
 pub unsafe extern "C" fn create_link(
     count: c_uint,
@@ -91,7 +93,9 @@ pub unsafe extern "C" fn load(out: *mut CUmodule, image: *const c_void) -> CUres
         let text = unsafe { CStr::from_ptr(image.cast()) }.to_string_lossy();
         let object = image::load(&text).or(Err(CUresult::SHARED_OBJECT_INIT_FAILED))?;
         let handle = new_handle();
-        device.modules.insert(handle, Module { object: Arc::new(object), globals: Vec::new() });
+        let shared_limits = vec![DEFAULT_SHARED_BYTES; object.kernels.len()];
+        let module = Module { object: Arc::new(object), globals: Vec::new(), shared_limits };
+        device.modules.insert(handle, module);
         // SAFETY: the caller passes a place for the result.
         unsafe { put(out, CUmodule(handle as _)) }
     })
@@ -145,10 +149,10 @@ pub unsafe extern "C" fn global(
     })
 }
 
-fn find(device: &Device, function: CUfunction) -> Result<(&Module, usize), CUresult> {
+fn find(device: &mut Device, function: CUfunction) -> Result<(&mut Module, usize), CUresult> {
     let &(module, index) =
         device.functions.get(&(function.0 as usize)).ok_or(CUresult::INVALID_HANDLE)?;
-    Ok((device.modules.get(&module).ok_or(CUresult::INVALID_HANDLE)?, index))
+    Ok((device.modules.get_mut(&module).ok_or(CUresult::INVALID_HANDLE)?, index))
 }
 
 pub unsafe extern "C" fn function_attribute(
@@ -156,12 +160,15 @@ pub unsafe extern "C" fn function_attribute(
     attribute: c_uint,
     function: CUfunction,
 ) -> CUresult {
-    in_context(|device| match find(device, function).map(|_| attribute)? {
+    in_context(|device| {
+        let (module, index) = find(device, function)?;
+        let value = match attribute {
+            CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => MAX_THREADS_PER_BLOCK,
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => module.shared_limits[index],
+            _ => return Err(CUresult::INVALID_VALUE),
+        };
         // SAFETY: the caller passes a place for the result.
-        CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => unsafe {
-            put(out, MAX_THREADS_PER_BLOCK as c_int)
-        },
-        _ => Err(CUresult::INVALID_VALUE),
+        unsafe { put(out, value as c_int) }
     })
 }
 
@@ -170,9 +177,15 @@ pub extern "C" fn set_function_attribute(
     attribute: c_uint,
     value: c_int,
 ) -> CUresult {
-    in_context(|device| match find(device, function).map(|_| (attribute, value as u32))? {
-        (CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, ..=DYNAMIC_SHARED_BYTES) => Ok(()),
-        _ => Err(CUresult::INVALID_VALUE),
+    in_context(|device| {
+        let (module, index) = find(device, function)?;
+        module.shared_limits[index] = match (attribute, value as u32) {
+            (CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, ..=DYNAMIC_SHARED_BYTES) => {
+                value as u32
+            }
+            _ => return Err(CUresult::INVALID_VALUE),
+        };
+        Ok(())
     })
 }
 
@@ -192,13 +205,13 @@ pub unsafe extern "C" fn launch(
     in_context(|device| {
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
         let threads = block_x.saturating_mul(block_y).saturating_mul(block_z);
+        let (Module { object, shared_limits, .. }, index) = find(device, function)?;
         if grid.contains(&0)
             || !(1..=MAX_THREADS_PER_BLOCK).contains(&threads)
-            || shared_bytes > DYNAMIC_SHARED_BYTES
+            || shared_bytes > shared_limits[index]
         {
             return Err(CUresult::INVALID_VALUE);
         }
-        let (Module { object, .. }, index) = find(device, function)?;
         let kernel = &object.kernels[index];
         let copy = |(i, &size): (usize, &u32)| {
             let mut lines = vec![Line([0; 128]); (size as usize).div_ceil(size_of::<Line>())];

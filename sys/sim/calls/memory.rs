@@ -51,9 +51,9 @@ pub unsafe extern "C" fn upload(
         device.memory.find(to, bytes)?;
         let work = match device.memory.find(from as u64, bytes) {
             Ok(_) => Work::Copy { to, from: from as u64, bytes },
-            // SAFETY: the caller passes that many readable bytes. Pageable memory is staged at once.
             Err(_) => Work::Write {
                 to,
+                // SAFETY: the caller passes that many readable bytes. Pageable memory is staged at once.
                 data: unsafe { std::slice::from_raw_parts(from.cast(), bytes) }.into(),
             },
         };
