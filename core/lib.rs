@@ -16,6 +16,9 @@ mod plain;
 #[cfg(feature = "sim")]
 pub mod sim;
 
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use code::parsers;
 pub use code::{Argument, Dim, Global, Kernel, Module};
 pub use driver::{Buffer, Context, Event, Stream};
 pub use error::{Error, Result};

@@ -30,6 +30,12 @@ impl Simulator {
         Context::open(&sim::API, self.ordinal as u32)
     }
 
+    /// Starts the order of threads anew, so that one simulator can serve all of a fuzzer's inputs.
+    #[cfg(fuzzing)]
+    pub fn reseed(&self, seed: u64) {
+        lock(&self.device).random.0 = seed;
+    }
+
     /// The number of driver calls that the device has had.
     pub fn calls(&self) -> u64 {
         lock(&self.device).calls

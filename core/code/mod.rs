@@ -1,5 +1,6 @@
 //! Device code: reading PTX, binding it to a heap, and launching its kernels.
 
+#[cfg_attr(fuzzing, allow(missing_docs))]
 mod admit;
 mod argument;
 mod kernel;
@@ -13,3 +14,10 @@ pub use argument::Argument;
 pub use kernel::{Dim, Kernel};
 pub(crate) use link::{Function, Loaded};
 pub use module::{Global, Module};
+
+/// The parsers, for the fuzz target `ptx`.
+#[cfg(fuzzing)]
+pub mod parsers {
+    pub use super::admit::{admit, Admitted};
+    pub use super::names::resolve;
+}

@@ -10,7 +10,8 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-const STACK_BYTES: usize = 256 << 10;
+/// The sanitizer clears its records of a whole stack for each lane, so a fuzzer gets smaller ones.
+const STACK_BYTES: usize = if cfg!(fuzzing) { 64 << 10 } else { 256 << 10 };
 const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 
 /// A guarded stack costs two of the 65,530 mappings that a process usually may have. So stacks are

@@ -109,6 +109,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        // AddressSanitizer intercepts this call, and forgets what `poison.cuh` told it of the range.
         // SAFETY: the range is this mapping's own.
         unsafe { libc::munmap(self.start as _, self.bytes) };
     }

@@ -34,6 +34,10 @@ impl Object {
         if handle.is_null() {
             return Err(loader_error());
         }
+        if cfg!(fuzzing) {
+            // A sanitizer's report takes its line numbers from the file.
+            scratch.keep();
+        }
         let mut object = Self { handle, kernels: Vec::new() };
         let list = object.symbol(c"cuheap_sim_kernels").ok_or("the module lists no kernels")?;
         // SAFETY: `runtime.hpp` defines that function, and the list of static entries that it returns.
@@ -85,6 +89,10 @@ impl Object {
 
 impl Drop for Object {
     fn drop(&mut self) {
+        // libFuzzer goes on reading the coverage counters of every module that was ever loaded.
+        if cfg!(fuzzing) {
+            return;
+        }
         // SAFETY: the handle is open, and a launch keeps the object alive while it runs.
         unsafe { libc::dlclose(self.handle) };
     }

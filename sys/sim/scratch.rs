@@ -20,6 +20,12 @@ impl Scratch {
         Ok(Self(OsString::from_vec(name).into()))
     }
 
+    /// Leaves the folder where it is.
+    pub fn keep(mut self) {
+        drop(std::mem::take(&mut self.0));
+        std::mem::forget(self);
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }

@@ -24,10 +24,15 @@ namespace detail {
 inline void poison(const void *start, u64 bytes) { __asan_poison_memory_region(start, bytes); }
 inline void unpoison(const void *start, u64 bytes) { __asan_unpoison_memory_region(start, bytes); }
 
-// A granule that starts inside a live block. It may end past the block, though not past its slot.
-inline __attribute__((no_sanitize("address"))) uint4 load_granule(const uint4 *at) {
-  [](const void *first) { return *static_cast<const volatile u8 *>(first); }(at);
+inline __attribute__((no_sanitize("address"))) uint4 load_unchecked(const uint4 *at) {
   return {at->x, at->y, at->z, at->w};
+}
+
+// A granule that starts inside a live block. It may end past the block, though not past its slot,
+// so only its first byte is checked.
+inline uint4 load_granule(const uint4 *at) {
+  [[maybe_unused]] const u8 first = *reinterpret_cast<const volatile u8 *>(at);
+  return load_unchecked(at);
 }
 
 #else

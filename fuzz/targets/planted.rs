@@ -1,0 +1,31 @@
+//! Runs a kernel that has faults on purpose, for `scripts/fuzz-selftest`.
+#![no_main]
+
+use cuheap::sim::{self, Simulator};
+use cuheap::{Heap, Kernel};
+use std::sync::LazyLock;
+
+const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/kernels/planted.cu");
+
+static RIG: LazyLock<(Heap, Kernel)> = LazyLock::new(|| {
+    let stream = Simulator::new(0).context().unwrap().stream().unwrap();
+    let heap = Heap::new(&stream, 64 << 10).unwrap();
+    // SAFETY: the file has no static initialisers.
+    let image = unsafe { sim::compile(SOURCE) }.unwrap();
+    let kernel = heap.load(image).unwrap().kernel("planted").unwrap();
+    (heap, kernel)
+});
+
+libfuzzer_sys::fuzz_target!(init: LazyLock::force(&RIG), |input: &[u8]| {
+    let Some(input) = input.get(..4) else { return };
+    let (heap, planted) = &*RIG;
+    let bytes = heap.stream().upload(&[input, &[0]].concat()).unwrap();
+    for _ in 0..2 {
+        // SAFETY: the kernel takes five bytes. Its faults stay inside the heap's arena.
+        unsafe { planted.launch(heap.stream(), 1, 1, &[&bytes]) }.unwrap();
+        // A drain takes most of the time, so only inputs that get through to `malloc` have one.
+        if bytes.to_vec().unwrap()[4] != 0 {
+            heap.drain().unwrap();
+        }
+    }
+});
