@@ -1,3 +1,4 @@
+#![doc = include_str!("manual/links.md")]
 #![doc = include_str!("../README.md")]
 
 #[doc(hidden)]
@@ -11,6 +12,8 @@ mod heap;
 #[doc(hidden)]
 pub mod internals;
 mod layout;
+#[cfg(any(doc, doctest))]
+pub mod manual;
 mod pack;
 mod plain;
 #[cfg(feature = "sim")]
