@@ -1,4 +1,4 @@
-// Faults that the fuzzer must find and the sanitizer must report. See `scripts/fuzz-selftest`.
+// Faults that the sanitizer must report. See `scripts/fuzz-selftest`.
 using Byte = volatile unsigned char;
 
 constexpr size_t slot_size = 21, span_size = 9001;
@@ -13,11 +13,9 @@ __device__ Byte *freed(size_t size) {
   return block;
 }
 
-// Volatile reads keep the three tests apart, so that each is an edge for the fuzzer to discover.
-// The fifth byte tells the host that they were passed.
-__global__ void planted(Byte *input) {
+// Volatile reads keep the tests apart, so that each has edges of its own.
+__global__ void planted(const Byte *input) {
   if (input[0] != 'b' || input[1] != 'u' || input[2] != 'g') return;
-  input[4] = 1;
   switch (input[3]) {
   case '0': // No fault: the last byte of each kind of block.
     allocate(slot_size)[slot_size - 1] = allocate(span_size)[span_size - 1] = 1;

@@ -19,13 +19,10 @@ static RIG: LazyLock<(Heap, Kernel)> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(init: LazyLock::force(&RIG), |input: &[u8]| {
     let Some(input) = input.get(..4) else { return };
     let (heap, planted) = &*RIG;
-    let bytes = heap.stream().upload(&[input, &[0]].concat()).unwrap();
+    let bytes = heap.stream().upload(input).unwrap();
     for _ in 0..2 {
-        // SAFETY: the kernel takes five bytes. Its faults stay inside the heap's arena.
+        // SAFETY: the kernel takes four bytes. Its faults stay inside the heap's arena.
         unsafe { planted.launch(heap.stream(), 1, 1, &[&bytes]) }.unwrap();
-        // A drain takes most of the time, so only inputs that get through to `malloc` have one.
-        if bytes.to_vec().unwrap()[4] != 0 {
-            heap.drain().unwrap();
-        }
+        heap.drain().unwrap();
     }
 });
