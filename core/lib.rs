@@ -1,3 +1,4 @@
+#![doc = include_str!("manual/links.md")]
 #![doc = include_str!("../README.md")]
 
 #[doc(hidden)]
@@ -11,11 +12,16 @@ mod heap;
 #[doc(hidden)]
 pub mod internals;
 mod layout;
+#[cfg(any(doc, doctest))]
+pub mod manual;
 mod pack;
 mod plain;
 #[cfg(feature = "sim")]
 pub mod sim;
 
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use code::parsers;
 pub use code::{Argument, Dim, Global, Kernel, Module};
 pub use driver::{Buffer, Context, Event, Stream};
 pub use error::{Error, Result};
