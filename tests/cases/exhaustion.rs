@@ -143,7 +143,7 @@ fn holes_are_filled_before_new_pages(backend: &Backend) {
     let blocks = model.allocate(vec![64; scaled(backend, 1 << 19, 1 << 13)]);
     let mut holes: Vec<_> = (0..)
         .zip(blocks)
-        .filter(|(i, _)| crate::common::pattern::mix(*i) % 2 == 0)
+        .filter(|(i, _)| crate::common::pattern::mix(*i).is_multiple_of(2))
         .map(|(_, b)| b)
         .collect();
     model.release(&holes);

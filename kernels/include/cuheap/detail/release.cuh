@@ -67,7 +67,7 @@ CUHEAP_DEVICE void release(const Layout &heap, const void *address, BadFree bad_
   const u32 size_class = is_slab(state) ? class_of_state(state) : 0;
   const u32 slot = slot_at(size_class, byte);
   const bool in_slab = is_slab(state) && slot * slot_bytes(size_class) == byte;
-  if (in_slab) poison(address, slot_bytes(size_class));
+  if (in_slab) poison(address, smaller(slot_bytes(size_class), page_bytes(heap) - byte));
   const Group group(lanes, in_slab ? page << 7 | slot / 32 : ~0u);
 
   // Lanes that hold consecutive slots in order clear their bits with one atomic. Otherwise each
