@@ -10,4 +10,4 @@ macro_rules! pages {
     )*};
 }
 
-pages!(guide, guarantees, testing);
+pages!(guide, guarantees, testing, design, performance);
