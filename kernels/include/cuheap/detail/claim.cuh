@@ -59,7 +59,7 @@ CUHEAP_OUTLINED u32 claim_holes(const Layout &heap, u32 lanes, bool searching, S
 
 // Whether this lane's slot is among those that `claim_in_order` found `taken`.
 CUHEAP_DEVICE bool lost_slot(u32 lanes, bool in_order, Slot slot, u32 taken) {
-  const Group word(lanes, in_order ? slot.page << 7 | slot.index / 32 : ~0u);
+  const Group word(lanes, in_order ? word_key(slot.page, slot.index) : ~0u);
   return shuffle(lanes, taken, word.leader()) >> slot.index % 32 & 1;
 }
 

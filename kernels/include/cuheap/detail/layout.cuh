@@ -144,5 +144,8 @@ CUHEAP_DEVICE u32 *live_word(const Layout &heap, u32 page, u32 slot) {
   return heap.page_records + (page * heap.record_words + state_words + slot / 32);
 }
 
+// Equal for slots that share that word.
+CUHEAP_DEVICE u32 word_key(u32 page, u32 slot) { return page << 7 | slot / 32; }
+
 } // namespace detail
 } // namespace cuheap

@@ -10,7 +10,7 @@ namespace cuheap {
 namespace detail {
 
 CUHEAP_DEVICE u8 *size_records(const Layout &heap, u32 page) {
-  return heap.sizes + u64(page) * heap.granules;
+  return heap.sizes + (u64(page) << (heap.page_shift - granule_shift));
 }
 
 CUHEAP_DEVICE void record_slot_size(const Layout &heap, u32 page, u32 size_class, u32 slot,

@@ -11,9 +11,7 @@ namespace detail {
 constexpr u32 linear_classes = 16;
 constexpr u32 no_class = class_count;
 
-CUHEAP_DEVICE u32 largest_slot_bytes(const Layout &heap) {
-  return heap.granules * (granule_bytes / 2);
-}
+CUHEAP_DEVICE u32 largest_slot_bytes(const Layout &heap) { return 1u << (heap.page_shift - 1); }
 
 // The smallest class that holds `bytes`, which is from 1 to `largest_slot_bytes`. When `bytes` is a
 // multiple of a power of two, so is the slot's size: that is how alignment is honoured.

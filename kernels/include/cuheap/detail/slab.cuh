@@ -99,9 +99,9 @@ CUHEAP_DEVICE u32 list_slab(const Layout &heap, u32 size_class, u32 page, u32 &l
 }
 
 // Whether the lane that added `slots` to a state that was `old` must call `settle_slab`.
-CUHEAP_DEVICE bool must_settle(const Layout &heap, u32 size_class, u32 old, u32 slots) {
-  return (room_of(old) == 0) |
-         (((old & state_listed) != 0) & is_all_room(heap, size_class, room_of(old) + slots));
+CUHEAP_DEVICE bool must_settle(const Layout &heap, u32 old, u32 slots) {
+  return (room_of(old) == 0) | (((old & state_listed) != 0) &
+                                is_all_room(heap, class_of_state(old), room_of(old) + slots));
 }
 
 // Lists a slab that was full, and returns one that is now empty to the pool. It waits for nobody.
@@ -135,7 +135,7 @@ CUHEAP_OUTLINED void give_back_supply(const Layout &heap, u32 size_class, Supply
   if (rest == 0) return;
   // Release: passes on what the caller acquired with the supply.
   const u32 old = fetch_add<Order::release>(page_state(heap, page), rest);
-  if (must_settle(heap, size_class, old, rest)) {
+  if (must_settle(heap, old, rest)) {
     settle_slab(heap, page, old, rest);
   } else if ((old & state_listed) == 0) {
     await_listing(heap, page);
