@@ -90,9 +90,15 @@ public:
 
   // Returns the cursor's slots to their slabs, so that empty ones go back to the pool.
   CUHEAP_DEVICE void flush() const {
-    for (u64 cursor = load<Order::acquire>(word()); !is_asleep(cursor);) {
-      if (!is_open(cursor)) return static_cast<void>(settle());
-      if (close(cursor)) return empty(cursor);
+    // A second refill began after the caller's need was known, and so has kept nothing spare.
+    u32 refills = 0;
+    for (u64 cursor = load<Order::acquire>(word()); !is_asleep(cursor) && refills < 2;) {
+      if (!is_open(cursor)) {
+        cursor = settle();
+        refills += 1;
+      } else if (close(cursor)) {
+        return empty(cursor);
+      }
     }
   }
 
@@ -135,8 +141,12 @@ CUHEAP_DEVICE u32 home_stripe(const Layout &heap, u32 size_class) {
   return place_hint() & stripe_mask(heap, size_class);
 }
 
+// A span that waits for pages adds this to `active_cursors`. Each cursor's share of the pool then
+// comes to one slab.
+constexpr u32 starving_span = 1u << 16;
+
 CUHEAP_DEVICE bool any_cursor_is_active(const Layout &heap) {
-  return load<Order::acquire>(&heap.control->active_cursors.value) != 0;
+  return load<Order::acquire>(&heap.control->active_cursors.value) % starving_span != 0;
 }
 
 // Flushes, once, each cursor that is active. Lanes start at different places and share the work.

@@ -70,12 +70,12 @@ struct alignas(128) ClassRecord {
 };
 
 struct Control {
-  Alone<Layout> layout;    // See `resident`.
-  Alone<u64> pool;         // See pool.cuh.
-  Alone<u64> rover;        // Where the next search for pages starts.
-  Alone<u64> missing_run;  // A run length that the pool, at one version, was shown to lack.
-  Alone<u64> held_classes; // A hint: the classes that have holders.
-  Alone<u32> active_cursors;
+  Alone<Layout> layout;      // See `resident`.
+  Alone<u64> pool;           // See pool.cuh.
+  Alone<u64> rover;          // Where the next search for pages starts.
+  Alone<u64> missing_run;    // A run length that the pool, at one version, was shown to lack.
+  Alone<u64> held_classes;   // A hint: the classes that have holders.
+  Alone<u32> active_cursors; // See cursor.cuh.
   Alone<FaultLog> faults;
   ClassRecord classes[class_count];
 };

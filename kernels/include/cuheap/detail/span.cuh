@@ -8,15 +8,17 @@ namespace detail {
 
 // `size` and `align` are at most `arena_bytes`. Returns null if no run is free.
 CUHEAP_OUTLINED void *allocate_span(const Layout &heap, u64 size, u64 align) {
-  const u32 align_pages = span_pages(heap, align);
+  u32 *const crowd = &heap.control->active_cursors.value;
   u32 first;
 #pragma unroll 1
   for (bool flushed = false;; flushed = true) {
     // Read before the search: a flush that ends during it may free pages behind it.
     const bool cursors_hold_pages = any_cursor_is_active(heap);
-    first = take_run(heap, span_pages(heap, size), align_pages);
+    first = take_run(heap, span_pages(heap, size), span_pages(heap, align));
+    if (flushed) fetch_add<Order::relaxed>(crowd, 0 - starving_span);
     if (first != no_page) break;
     if (flushed || !cursors_hold_pages) return nullptr;
+    fetch_add<Order::acquire>(crowd, starving_span);
     flush_cursors(heap);
   }
   store(span_size(heap, first), size);
