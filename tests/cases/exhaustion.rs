@@ -15,6 +15,7 @@ cases! {
         pages_that_only_cursors_hold_are_given_up,
         a_small_block_takes_a_larger_slot_when_nothing_else_is_left,
         a_block_freed_on_a_full_heap_can_be_had_again_at_once,
+        neighbours_who_free_at_once_each_find_room_again,
         scattered_free_pages_serve_every_run_that_fits,
         holes_are_filled_before_new_pages,
         churn_at_low_occupancy_never_fails,
@@ -118,9 +119,20 @@ fn a_block_freed_on_a_full_heap_can_be_had_again_at_once(backend: &Backend) {
                 model.live.keys().copied().step_by(step).take(scaled(backend, 4000, 300)),
             ),
             6,
+            64,
         );
         model.check_counts();
         model.reset();
+    }
+}
+
+fn neighbours_who_free_at_once_each_find_room_again(backend: &Backend) {
+    let mut model = Model::new(backend, 128 << 10);
+    fill(&mut model, 256);
+    // One slab has all the room that there is, and is listed and taken again in every round.
+    for threads in [2, 3] {
+        model.renew(&Vec::from_iter(model.live.keys().copied().take(threads)), 10_000, 1);
+        model.check();
     }
 }
 

@@ -7,7 +7,11 @@ use crate::INLINED;
 use cuheap::{internals, Error};
 
 cases! {
-    Nothing: [size_classes_and_fast_division_are_exact, the_validator_names_each_broken_invariant],
+    Nothing: [
+        size_classes_and_fast_division_are_exact,
+        the_validator_names_each_broken_invariant,
+        stale_hints_never_mix_size_classes,
+    ],
     Simulator: [the_rust_mirror_matches_the_cpp_layout],
 }
 
@@ -28,6 +32,19 @@ fn the_validator_names_each_broken_invariant(backend: &Backend) {
         let error = assert_error(model.heap.validate(), &Vec::from_iter(words.split('#')));
         assert!(matches!(error, Error::Corrupt { .. }), "{name}");
     }
+}
+
+/// A race can leave a page in the set of a class that it no longer belongs to.
+fn stale_hints_never_mix_size_classes(backend: &Backend) {
+    let mut model = Model::new(backend, 256 << 10);
+    let sizes = || (0..900).map(|i| [48, 112, 256][i % 3]);
+    let blocks = model.allocate(sizes());
+    model.release(&Vec::from_iter(blocks.into_iter().step_by(2)));
+    let script = std::mem::replace(&mut model.module, backend.load(&model.heap, &INLINED).unwrap());
+    model.launch("hint_at_every_page", 1, 44, &[&model.heap]);
+    model.module = script;
+    assert!(!model.allocate(sizes()).iter().any(|block| block.is_null()));
+    model.check();
 }
 
 fn the_rust_mirror_matches_the_cpp_layout(_: &Backend) {

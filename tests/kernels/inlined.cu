@@ -64,6 +64,12 @@ extern "C" __global__ void damage(Layout heap, unsigned flaw, void *small, void 
   }
 }
 
+// One thread for each class.
+extern "C" __global__ void hint_at_every_page(Layout heap) {
+  for (u32 page = 0; page < heap.pages; page = (page | 63) + 1)
+    PageSet(heap, threadIdx.x).insert(page / 64, run_bits(page, heap.pages));
+}
+
 // Counts the sizes whose class is wrong, and the dividends whose quotient is. One thread for each
 // class.
 extern "C" __global__ void check_arithmetic(unsigned *wrong) {

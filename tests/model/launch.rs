@@ -89,14 +89,14 @@ impl Model {
     }
 
     /// Each of these blocks is freed and at once asked for again, `rounds` times, and never refused.
-    pub fn renew(&mut self, blocks: &[DevicePtr], rounds: u32) {
+    pub fn renew(&mut self, blocks: &[DevicePtr], rounds: u32, block: u32) {
         let known = |&block: &DevicePtr| {
             let old = self.live.remove(&block).unwrap();
             Request { key: old.key, block, ..Request::plain(old.bytes.len() as u64) }
         };
         let table = self.stream.upload(&blocks.iter().map(known).collect::<Vec<_>>()).unwrap();
         let (count, errors) = (blocks.len() as u32, self.stream.zeroed::<u32>(1).unwrap());
-        self.launch("renew", count.div_ceil(64), 64, &[&table, &count, &rounds, &errors]);
+        self.launch("renew", count.div_ceil(block), block, &[&table, &count, &rounds, &errors]);
         assert_eq!(errors.to_vec().unwrap(), [0], "blocks were damaged before they were freed");
         for request in table.to_vec().unwrap() {
             assert!(!request.block.is_null(), "no room for a block that had just been freed");
