@@ -36,7 +36,7 @@ fn the_validator_names_each_broken_invariant(backend: &Backend) {
 
 /// A race can leave a page in the set of a class that it no longer belongs to.
 fn stale_hints_never_mix_size_classes(backend: &Backend) {
-    let mut model = Model::new(backend, 256 << 10);
+    let mut model = Model::new(backend, 448 << 10);
     let sizes = || (0..900).map(|i| [48, 112, 256][i % 3]);
     let blocks = model.allocate(sizes());
     model.release(&Vec::from_iter(blocks.into_iter().step_by(2)));
