@@ -9,6 +9,7 @@ mod code;
 mod driver;
 mod error;
 mod heap;
+pub mod inspect;
 #[doc(hidden)]
 pub mod internals;
 mod layout;

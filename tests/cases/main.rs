@@ -9,9 +9,12 @@ mod model;
 
 mod crashes;
 mod drivers;
+mod embedding;
 mod examples;
 mod exhaustion;
 mod founding;
+mod inspecting;
+mod jobs;
 mod language;
 mod loading;
 mod misuse;
@@ -21,6 +24,7 @@ mod records;
 mod sequences;
 mod simulator;
 mod sizes;
+mod vectors;
 
 use common::Source;
 
@@ -44,6 +48,10 @@ fn main() -> std::process::ExitCode {
         crashes::trials,
         language::trials,
         records::trials,
+        embedding::trials,
+        vectors::trials,
+        inspecting::trials,
+        jobs::trials,
         sequences::trials,
         simulator::trials,
         examples::trials,
