@@ -25,8 +25,9 @@ struct Input {
 static BACKEND: LazyLock<Backend> = LazyLock::new(|| Backend::simulated(0).unwrap());
 
 /// Made once, since every load of a module brings its own coverage counters.
-static MODELS: LazyLock<[Mutex<Model>; HEAP_SIZES.len()]> =
-    LazyLock::new(|| HEAP_SIZES.map(|bytes| Mutex::new(Model::new(&BACKEND, bytes))));
+static MODELS: LazyLock<[Mutex<Model>; HEAP_SIZES.len()]> = LazyLock::new(|| {
+    HEAP_SIZES.map(|bytes| Mutex::new(Model::new(&BACKEND, bytes).with_resizing(&BACKEND)))
+});
 
 libfuzzer_sys::fuzz_target!(init: LazyLock::force(&MODELS), |input: Input| {
     let mut model = MODELS[usize::from(input.heap) % MODELS.len()].lock().unwrap();

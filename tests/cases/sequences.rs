@@ -3,6 +3,7 @@
 use crate::common::Backend;
 use crate::harness::{scaled, SEED};
 use crate::model::ops::{Ask, Op, Pointer, Size, HEAP_SIZES};
+use crate::model::resizing::Way;
 use crate::model::Model;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -36,11 +37,14 @@ fn pointer() -> impl Strategy<Value = Pointer> {
 
 fn op() -> impl Strategy<Value = Op> {
     let (pointers, partial) = (|| vec(pointer(), 0..5), || prop::bool::weighted(0.8));
+    let way = prop_oneof![Just(Way::Resize), Just(Way::Realloc), (0..4_u8).prop_map(Way::Calloc)];
     let spare = || prop_oneof![3 => 0..20_i8, 1 => -2..0_i8];
     prop_oneof![
         10 => (asks(), prop_oneof![Just(0), any::<u8>()]).prop_map(|(asks, threads)| Op::Allocate { asks, threads }),
         8 => (pointers(), asks(), any::<u8>()).prop_map(|(cells, asks, threads)| Op::Exchange { cells, asks, threads }),
         6 => pointers().prop_map(Op::Release),
+        4 => (pointers(), way, asks()).prop_map(|(blocks, way, asks)| Op::Change { blocks, way, asks }),
+        2 => (vec(any::<u8>(), 0..80), 0..20_u8).prop_map(|(lengths, capacity)| Op::Push { lengths, capacity }),
         2 => (pointer(), 0..300_u16).prop_map(|(at, count)| Op::Read(at, count)),
         2 => (pointer(), any::<u8>(), 0..100_u16, any::<bool>())
             .prop_map(|(at, value, count, by_pattern)| Op::Fill { at, value, count, by_pattern }),
@@ -65,7 +69,12 @@ fn any_sequence_matches_the_map(backend: &Backend) {
     };
     let sequence = (0..HEAP_SIZES.len(), any::<u64>(), vec(op(), 1..24));
     let outcome = TestRunner::new(config).run(&sequence, |(heap, schedule, ops)| {
-        let mut model = Model::new(&Backend::choose(schedule).unwrap(), HEAP_SIZES[heap]);
+        let backend = Backend::choose(schedule).unwrap();
+        let mut model = Model::new(&backend, HEAP_SIZES[heap]);
+        // Compiling those kernels takes a GPU's driver a while.
+        if ops.iter().any(|op| matches!(op, Op::Change { .. } | Op::Push { .. })) {
+            model = model.with_resizing(&backend);
+        }
         for op in &ops {
             model.apply(op);
             model.check();

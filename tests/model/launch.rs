@@ -119,7 +119,7 @@ impl Model {
     }
 
     /// Enters a served request in the map. Its block must be aligned, in the arena, and clear of the rest.
-    fn admit(&mut self, request: &Request) {
+    pub(super) fn admit(&mut self, request: &Request) {
         let &Request { size, align, key, block, kind, .. } = request;
         if block.is_null() {
             self.failed_requests += u64::from(kind != 0);

@@ -6,6 +6,7 @@
 mod host;
 mod launch;
 pub mod ops;
+pub mod resizing;
 
 use crate::common::{Backend, Source};
 use cuheap::{Argument, DevicePtr, Dim, Heap, Module, Plain, Stream};
@@ -47,6 +48,7 @@ pub struct Contents {
 pub struct Model {
     pub heap: Heap,
     pub module: Module,
+    resizing: Option<Module>,
     /// Where launches go. It need not be the heap's.
     pub stream: Stream,
     pub live: BTreeMap<DevicePtr, Contents>,
@@ -65,6 +67,7 @@ impl Model {
         Self {
             heap,
             module,
+            resizing: None,
             stream,
             live,
             failed_requests: 0,

@@ -1,6 +1,7 @@
 //! Sequences of operations on a model. Any values make a valid sequence, so shrinkers and fuzzers can
 //! change them freely.
 
+use super::resizing::Way;
 use super::{Model, Request};
 use cuheap::{internals, DevicePtr};
 
@@ -46,6 +47,8 @@ pub enum Op {
     Allocate { asks: Vec<Ask>, threads: u8 },
     Exchange { cells: Vec<Pointer>, asks: Vec<Ask>, threads: u8 },
     Release(Vec<Pointer>),
+    Change { blocks: Vec<Pointer>, way: Way, asks: Vec<Ask> },
+    Push { lengths: Vec<u8>, capacity: u8 },
     Read(Pointer, u16),
     Fill { at: Pointer, value: u8, count: u16, by_pattern: bool },
     Free(Pointer),
@@ -93,6 +96,19 @@ impl Model {
                 self.exchange(&cells, &requests, u32::from(threads) + 1, 40);
             }
             Op::Release(ref pointers) => self.release(&self.pointers(pointers)),
+            Op::Change { ref blocks, way, ref asks } => {
+                let mut blocks = self.pointers(blocks);
+                // Another lane's new block could appear at any other aligned address.
+                blocks.retain(|at| at.is_null() || at.0 % 16 != 0 || self.live.contains_key(at));
+                blocks.sort();
+                blocks.dedup();
+                let changes = blocks.into_iter().zip(self.requests(asks));
+                self.change(&Vec::from_iter(changes.map(|(at, request)| (way, at, request.size))));
+            }
+            Op::Push { ref lengths, capacity } => {
+                let lengths = lengths.iter().take(MAX_LANES).map(|&length| length.into());
+                self.push(&Vec::from_iter(lengths), capacity.into());
+            }
             Op::Read(at, count) => self.read(self.pointer(at), count.into()),
             Op::Fill { at, value, count, by_pattern } => {
                 self.fill(self.pointer(at), value, usize::from(count) + 1, by_pattern)

@@ -4,7 +4,7 @@
 // change.
 #pragma once
 
-#include "detail/release.cuh"
+#include "detail/resize.cuh"
 
 namespace cuheap {
 
@@ -19,6 +19,42 @@ public:
   // As `malloc`, at a multiple of `align`. Null unless `align` is a power of two.
   CUHEAP_DEVICE void *aligned_malloc(unsigned long long size, unsigned long long align) const {
     return detail::allocate(layout_, size, align);
+  }
+
+  // As `malloc`, for `count` elements of `size` bytes, filled with zeros.
+  CUHEAP_DEVICE void *calloc(unsigned long long count, unsigned long long size) const {
+    void *const block = malloc(detail::array_bytes(count, size));
+    if (block != nullptr) detail::zero_block(block, count * size);
+    return block;
+  }
+
+  // Gives a block another size without moving it, and says whether it could. Shrinking always can.
+  // The registry, and so a drain, has the new size.
+  CUHEAP_DEVICE bool resize(void *block, unsigned long long size) const {
+    const detail::Extent extent = detail::extent_of(layout_, block);
+    if (extent.room == 0 || size > extent.room) return false;
+    detail::resize_in_place(layout_, block, extent, size);
+    return true;
+  }
+
+  // As `resize` if that can; otherwise the bytes move to a new block, aligned to 16. On null the
+  // old block is unchanged. A null `block` makes it `malloc`, a size of zero keeps an empty block,
+  // and a `block` that is no live block's start is counted as a bad free.
+  CUHEAP_DEVICE void *realloc(void *block, unsigned long long size) const {
+    const detail::Extent extent = detail::extent_of(layout_, block);
+    if (extent.room == 0 && block != nullptr) {
+      detail::count_bad_free(layout_, block);
+      return nullptr;
+    }
+    if (extent.room != 0 && size <= extent.room) {
+      detail::resize_in_place(layout_, block, extent, size);
+      return block;
+    }
+    void *const moved = malloc(size);
+    if (moved == nullptr) return nullptr;
+    detail::copy_block(moved, block, extent.size);
+    free(block);
+    return moved;
   }
 
   // Ignores null. Anything else that is not the start of a live block is counted as a bad free.

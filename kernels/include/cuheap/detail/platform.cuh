@@ -2,7 +2,7 @@
 //
 // The headers in this folder include each other in one order:
 //   platform, poison, layout, size_class, registry, faults, page_set, pool, slab, cursor, request,
-//   claim, span, allocate, release
+//   claim, span, allocate, release, resize
 #pragma once
 
 #define CUHEAP_DEVICE __device__ __forceinline__

@@ -1,0 +1,118 @@
+// A growable array for one thread, which finishes as a row of exactly its length.
+#pragma once
+
+#include "heap.cuh"
+
+namespace cuheap {
+
+// Elements whose size divides 16 are gathered in registers and stored 16 bytes at a time, since
+// small scattered stores cost more than most of the work that makes them.
+template <class T> class Vector {
+  static_assert(__is_trivially_copyable(T), "elements are moved as bytes");
+  static_assert(alignof(T) <= detail::granule_bytes, "blocks are aligned to 16");
+
+public:
+  // Allocates room for `capacity` elements, and doubles it when it is full. A good guess saves
+  // copies.
+  CUHEAP_DEVICE explicit Vector(const Heap &heap, unsigned capacity = 16)
+      : heap_(heap), capacity_(whole_granules(capacity)),
+        data_(static_cast<T *>(heap.malloc(detail::u64(capacity_) * sizeof(T)))) {
+    if (data_ == nullptr) capacity_ = 0;
+  }
+
+  Vector(const Vector &) = delete;
+  Vector &operator=(const Vector &) = delete;
+
+  // Frees the elements, unless `finish` has handed them on.
+  CUHEAP_DEVICE ~Vector() {
+    if (data_ != nullptr) heap_.free(data_);
+  }
+
+  CUHEAP_DEVICE unsigned size() const { return size_; }
+
+  // Whether the heap has refused room. From then on every push fails, so no element is ever
+  // skipped.
+  CUHEAP_DEVICE bool failed() const { return capacity_ == 0; }
+
+  // False, with the elements unchanged, if there is no room. The heap counts that as a failed
+  // request.
+  CUHEAP_DEVICE bool push(const T &value) {
+    if (size_ >= capacity_ && !grow()) return false;
+    if (per_granule > 1) {
+      gather(value);
+      if (size_ % per_granule == per_granule - 1)
+        reinterpret_cast<uint4 *>(data_)[size_ / per_granule] = gathered_;
+    } else if (sizeof(T) == sizeof(gathered_)) {
+      memcpy(&gathered_, &value, detail::smaller(sizeof(T), sizeof(gathered_)));
+      reinterpret_cast<uint4 *>(data_)[size_] = gathered_;
+    } else {
+      data_[size_] = value;
+    }
+    size_ += 1;
+    return true;
+  }
+
+  // Hands on the block, whose size is now that of its elements. It is null if the first allocation
+  // failed. Afterwards the vector is empty, and takes no more.
+  CUHEAP_DEVICE T *finish() {
+    T *const row = data_;
+    if (size_ % per_granule != 0) {
+      for (unsigned left = per_granule - size_ % per_granule; left != 0; --left) shift_in(0, 0);
+      reinterpret_cast<uint4 *>(row)[size_ / per_granule] = gathered_;
+    }
+    heap_.resize(row, detail::u64(size_) * sizeof(T));
+    data_ = nullptr;
+    size_ = capacity_ = 0;
+    return row;
+  }
+
+private:
+  static constexpr unsigned per_granule =
+      detail::granule_bytes % sizeof(T) == 0 ? detail::granule_bytes / sizeof(T) : 1;
+  static constexpr unsigned max_capacity = 1u << 31;
+
+  static CUHEAP_DEVICE unsigned whole_granules(unsigned capacity) {
+    const unsigned within = detail::smaller(detail::larger(capacity, 1u), +max_capacity);
+    return (within + per_granule - 1) / per_granule * per_granule;
+  }
+
+  // A full vector has stored all that it gathered.
+  CUHEAP_DEVICE bool grow() {
+    if (failed()) return false;
+    const detail::u64 bytes = detail::u64(capacity_) * sizeof(T);
+    // Past the largest count, asking for too much leaves a failure for the host to see.
+    void *const moved = heap_.malloc(capacity_ < max_capacity ? 2 * bytes : ~0ull);
+    capacity_ = moved == nullptr ? 0 : 2 * capacity_;
+    if (moved == nullptr) return false;
+    detail::copy_block(moved, data_, bytes);
+    heap_.free(data_);
+    data_ = static_cast<T *>(moved);
+    return true;
+  }
+
+  CUHEAP_DEVICE void gather(const T &value) {
+    unsigned words[2] = {0, 0};
+    memcpy(words, &value, sizeof(T) < sizeof(words) ? sizeof(T) : sizeof(words));
+    shift_in(words[0], words[1]);
+  }
+
+  // Moves the gathered elements down by one, and puts a new one on top. An index that varies would
+  // move them from registers to memory.
+  CUHEAP_DEVICE void shift_in(unsigned low, unsigned high) {
+    using detail::funnel_right;
+    const uint4 old = gathered_;
+    constexpr unsigned bits = sizeof(T) * 8;
+    gathered_ = bits == 64 ? make_uint4(old.z, old.w, low, high)
+                : bits == 32
+                    ? make_uint4(old.y, old.z, old.w, low)
+                    : make_uint4(funnel_right(old.x, old.y, bits), funnel_right(old.y, old.z, bits),
+                                 funnel_right(old.z, old.w, bits), funnel_right(old.w, low, bits));
+  }
+
+  const Heap heap_;
+  unsigned size_ = 0, capacity_;
+  T *data_;
+  uint4 gathered_ = {0, 0, 0, 0};
+};
+
+} // namespace cuheap
