@@ -1,6 +1,12 @@
 // Linked into a user's module in place of the built-in heap. The loader fills `cuheap_bound_heap`.
 // nvcc: -arch=sm_70 -rdc=true
 #define CUHEAP_LAYOUT_IS_RESIDENT
+// Its own copies read the layout from constant memory. On the simulator they also stand for
+// slow.cu.
+#ifndef CUHEAP_SIMULATOR
+#define CUHEAP_OWN_SLOW_PATHS
+#endif
+#include <cuheap/detail/release_slowly.cuh>
 #include <cuheap/heap.cuh>
 
 #ifdef CUHEAP_SIMULATOR

@@ -12,6 +12,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 const HEAP_FUNCTIONS: [&str; 3] = ["malloc", "free", "__cuda_syscall_aligned_malloc"];
 const OPERATOR_PREFIXES: [&str; 4] = ["_Znwm", "_Znam", "_ZdlPv", "_ZdaPv"];
+const SLOW_PATH_PREFIX: &str = "cuheap_";
 const RUNTIME_FUNCTIONS: [&str; 4] =
     ["cudaMalloc", "cudaFree", "__cudaCDP2Malloc", "__cudaCDP2Free"];
 
@@ -21,6 +22,8 @@ pub struct Admitted {
     pub declarations: Declarations,
     /// Whether it calls `malloc`, `free`, `new` or `delete`.
     pub needs_binding: bool,
+    /// Whether it inlines the header.
+    pub needs_slow_paths: bool,
 }
 
 pub fn admit(image: &[u8]) -> Result<Admitted> {
@@ -69,7 +72,8 @@ pub fn admit(image: &[u8]) -> Result<Admitted> {
         ));
     }
     let needs_binding = external.iter().any(|name| is_bound(name));
-    Ok(Admitted { text: [text, b"\0"].concat(), declarations, needs_binding })
+    let needs_slow_paths = external.iter().any(|name| name.starts_with(SLOW_PATH_PREFIX));
+    Ok(Admitted { text: [text, b"\0"].concat(), declarations, needs_binding, needs_slow_paths })
 }
 
 fn is_bound(function: &str) -> bool {
@@ -79,5 +83,7 @@ fn is_bound(function: &str) -> bool {
 
 /// Whether the heap or every driver defines a function.
 pub fn is_provided(function: &str) -> bool {
-    is_bound(function) || ["vprintf", "__assertfail"].contains(&function)
+    is_bound(function)
+        || function.starts_with(SLOW_PATH_PREFIX)
+        || ["vprintf", "__assertfail"].contains(&function)
 }

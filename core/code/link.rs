@@ -1,5 +1,6 @@
 //! Compiles and links PTX with the driver, and owns the module that results.
 
+use super::admit::Admitted;
 use crate::driver::call;
 use crate::sys::{self, CUfunction, CUlinkState, CUmodule, CUresult};
 use crate::{Context, DevicePtr, Error, Result, Stream};
@@ -7,6 +8,7 @@ use std::ffi::{c_uint, c_void, CStr, CString};
 use std::ptr::null_mut;
 
 const BINDING: &str = concat!(include_str!("../../kernels/ptx/bind.ptx"), "\0");
+const SLOW_PATHS: &str = concat!(include_str!("../../kernels/ptx/slow.ptx"), "\0");
 /// A linked function's registers count against its caller's launch bounds, and this many always fit.
 const BINDING_REGISTERS: usize = 32;
 const LOG_BYTES: usize = 16 << 10;
@@ -119,10 +121,13 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// Loads a user's PTX, which ends in a NUL. With `bind`, its calls to `malloc` go to `bind.cu`.
-    pub fn link(context: &Context, text: &[u8], bind: bool) -> Result<Self> {
+    /// Loads a user's PTX. With `bind`, its calls to `malloc` go to `bind.cu`.
+    pub fn link(context: &Context, module: &Admitted, bind: bool) -> Result<Self> {
         let link = Link::new(context)?;
-        link.add(c"module.ptx", text, None)?;
+        link.add(c"module.ptx", &module.text, None)?;
+        if module.needs_slow_paths {
+            link.add(c"cuheap_slow.ptx", SLOW_PATHS.as_bytes(), Some(BINDING_REGISTERS))?;
+        }
         if bind {
             link.add(c"cuheap.ptx", BINDING.as_bytes(), Some(BINDING_REGISTERS))?;
         }

@@ -23,7 +23,7 @@ impl Module {
     pub(crate) fn load(stream: &Stream, image: &[u8], heap: Option<&Heap>) -> Result<Self> {
         let admitted = admit(image)?;
         let bound = heap.filter(|_| admitted.needs_binding);
-        let loaded = Loaded::link(stream.context(), &admitted.text, bound.is_some())?;
+        let loaded = Loaded::link(stream.context(), &admitted, bound.is_some())?;
         check_references(&loaded, &admitted.declarations)?;
         if let Some(heap) = bound {
             let layout = std::slice::from_ref(heap.layout());

@@ -1,7 +1,8 @@
 // What the host and the pack kernels tell each other. `core/layout.rs` mirrors it.
 #pragma once
 
-#include <cuheap/detail/release.cuh>
+#define CUHEAP_OWN_SLOW_PATHS
+#include <cuheap/detail/release_slowly.cuh>
 
 namespace cuheap {
 namespace detail {

@@ -2,7 +2,7 @@
 
 use crate::common::pattern::is_painted;
 use crate::common::Backend;
-use crate::harness::{assert_error, scaled, MIB};
+use crate::harness::{assert_error, scaled, Loaded, MIB};
 use crate::model::ops::boundaries;
 use crate::model::{Model, Request};
 use cuheap::{DevicePtr, Heap};
@@ -17,6 +17,7 @@ cases! {
         odd_and_tiny_heaps_serve_every_class,
         a_heap_of_an_impossible_size_is_refused,
         thread_blocks_of_any_shape_all_succeed,
+        the_header_leaves_registers_for_the_largest_thread_block,
         a_million_pairs_leave_the_heap_as_new,
     ],
     Gpu: [a_heap_a_block_and_a_result_above_four_gibibytes_are_right],
@@ -122,6 +123,13 @@ fn thread_blocks_of_any_shape_all_succeed(backend: &Backend) {
         model.check();
         model.release_all();
     }
+}
+
+fn the_header_leaves_registers_for_the_largest_thread_block(backend: &Backend) {
+    let it = Loaded::new(backend, &crate::INLINED, MIB);
+    let column = it.stream.zeroed::<DevicePtr>(1024).unwrap();
+    it.launch("make_rows", 1, 1024, &[&it.heap, &column]);
+    assert_eq!(it.live_blocks(), 1024);
 }
 
 fn a_million_pairs_leave_the_heap_as_new(backend: &Backend) {

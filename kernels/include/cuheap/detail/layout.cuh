@@ -8,7 +8,8 @@
 // few.
 //
 // No record lies inside or after the arena, so a kernel that overruns a block cannot reach one.
-// A change here needs a new version in `stamp_layout` and in the mirror.
+// A change here, or to the parameters of a slow path, needs a new version in `stamp_layout` and in
+// the mirror.
 #pragma once
 
 #include "poison.cuh"

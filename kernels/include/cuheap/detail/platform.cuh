@@ -2,12 +2,19 @@
 //
 // The headers in this folder include each other in one order:
 //   platform, poison, layout, size_class, registry, faults, page_set, pool, slab, cursor, request,
-//   claim, span, allocate, release
+//   claim, span, allocate, release, allocate_slowly, release_slowly
 #pragma once
 
 #define CUHEAP_DEVICE __device__ __forceinline__
-// For slow paths. Inlined, they would multiply the code and raise every caller's register count.
+// For rare work. Inlined, they would multiply the code and raise every caller's register count.
 #define CUHEAP_OUTLINED static __device__ __noinline__ __attribute__((unused))
+// Where a fast path ends. Users' code only declares these, and the loader links in slow.cu, which
+// fits 32 registers. Compiled with the user's kernel they would take 140, and the kernel with them.
+#ifdef CUHEAP_OWN_SLOW_PATHS
+#define CUHEAP_SLOW_PATH CUHEAP_OUTLINED
+#else
+#define CUHEAP_SLOW_PATH extern "C" __device__ __noinline__
+#endif
 
 namespace cuheap {
 namespace detail {

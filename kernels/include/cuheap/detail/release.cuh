@@ -8,40 +8,18 @@ namespace cuheap {
 namespace detail {
 
 constexpr u32 no_byte = ~0u;
-constexpr u32 resident_threads = 1u << 18; // About what a large chip runs at once.
 
 // Whether to count a free of something that is neither null nor the start of a live block.
 enum class BadFree { count, ignore };
 
-// Once a class has more listed slabs than its cursors and the frees under way account for, its
-// holes should be used before the new slabs that cursors keep. Each further listing trims one
-// cursor.
-CUHEAP_OUTLINED void trim_cursor(const Layout &heap, u32 size_class, u32 listed_slabs) {
-  Cursor(heap, size_class, listed_slabs & stripe_mask(heap, size_class)).trim();
-}
-
-CUHEAP_DEVICE bool should_trim(const Layout &heap, u32 size_class, u32 listed_slabs) {
-  const u32 passing = divide_small(resident_threads - 1, slab_capacity(heap, size_class));
-  return listed_slabs >
-         4 * (stripe_mask(heap, size_class) + 1) + smaller(passing, heap.pages / 256);
-}
-
 // The rest of `release_slots`. Each leader has added `slots` to the state of `page`, which was
 // `old`. A lane whose slot was not live has `dead` set to its byte in the page.
-CUHEAP_OUTLINED void finish_release(const Layout &heap, u32 lanes, u32 page, u32 old, u32 slots,
-                                    u32 dead) {
-  if (dead != no_byte) count_bad_free(heap, page_start(heap, page) + dead);
-  const bool settles = slots != 0 && must_settle(heap, old, slots);
-  // Another leader of this warp may wait for this one's listing, so that comes first.
-  if (settles) {
-    const u32 listed_slabs = settle_slab(heap, page, old, slots);
-    if (should_trim(heap, class_of_state(old), listed_slabs))
-      trim_cursor(heap, class_of_state(old), listed_slabs);
-  }
-  sync_lanes(lanes);
-  if (slots != 0 && !settles && (old & state_listed) == 0) await_listing(heap, page);
-  sync_lanes(lanes);
-}
+CUHEAP_SLOW_PATH void cuheap_finish_release(const Layout &heap, u32 lanes, u32 page, u32 old,
+                                            u32 slots, u32 dead);
+
+// For a warp in which some lane's address is neither null nor the start of a slot.
+CUHEAP_SLOW_PATH void cuheap_release_any(const Layout &heap, u32 lanes, const void *address,
+                                         BadFree bad_free);
 
 // What an address that is being freed points to.
 struct Target {
@@ -89,22 +67,11 @@ CUHEAP_DEVICE void release_slots(const Layout &heap, u32 lanes, Target target, B
 
   const bool dead = target.is_slot && !freed && bad_free == BadFree::count;
   if (any_lane(lanes, dead | ((slots != 0) & must_settle(heap, old, slots))))
-    return finish_release(resident(heap), lanes, page, old, slots, dead ? target.byte : no_byte);
+    return cuheap_finish_release(resident(heap), lanes, page, old, slots,
+                                 dead ? target.byte : no_byte);
   if (slots != 0 && (old & state_listed) == 0) await_listing(heap, page);
   // No lane may go on to ask for its slot again before its leader has given it back.
   sync_lanes(lanes);
-}
-
-// For a warp in which some lane's address is neither null nor the start of a slot.
-CUHEAP_OUTLINED void release_any(const Layout &heap, u32 lanes, const void *address,
-                                 BadFree bad_free) {
-  const Target target = aim(heap, lanes, address);
-  if (!target.is_slot && address != nullptr) {
-    const bool freed = arena_offset(heap, address) < arena_bytes(heap) && target.byte == 0 &&
-                       release_span(heap, target.page);
-    if (!freed && bad_free == BadFree::count) count_bad_free(heap, address);
-  }
-  release_slots(heap, lanes, target, bad_free);
 }
 
 // Frees the live block that starts at `address`. If there is none, it changes nothing.
@@ -113,7 +80,7 @@ CUHEAP_DEVICE void release(const Layout &heap, const void *address, BadFree bad_
   const u32 lanes = active_lanes();
   const Target target = aim(heap, lanes, address);
   if (any_lane(lanes, !target.is_slot && address != nullptr))
-    return release_any(resident(heap), lanes, address, bad_free);
+    return cuheap_release_any(resident(heap), lanes, address, bad_free);
   release_slots(heap, lanes, target, bad_free);
 }
 
