@@ -17,6 +17,21 @@ pub const PARTIAL_BYTES: u64 = 16;
 pub const AUDIT_BYTES: u64 = 8 + CLASS_COUNT * 8 + 2 * 4;
 pub const PACK_THREADS: u32 = 256;
 
+/// A page's state has its kind above this many bits.
+pub const KIND_SHIFT: u32 = 24;
+pub const STATE_FREE: u32 = 0;
+pub const STATE_SPAN_HEAD: u32 = 1 << KIND_SHIFT;
+pub const STATE_SPAN_TAIL: u32 = 2 << KIND_SHIFT;
+pub const FIRST_SLAB_KIND: u32 = 3;
+const LINEAR_CLASSES: u32 = 16;
+
+/// As in `size_class.cuh`. The class is below `CLASS_COUNT`.
+pub const fn slot_bytes(class: u32) -> u64 {
+    let granules =
+        if class < LINEAR_CLASSES { class + 1 } else { (class % 4 + 5) << (class / 4 - 2) };
+    granules as u64 * GRANULE_BYTES
+}
+
 pub const STATUS_PACKED: u64 = 0;
 pub const STATUS_OUT_OF_MEMORY: u64 = 1;
 pub const STATUS_BAD_ROW: u64 = 2;

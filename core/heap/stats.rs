@@ -1,8 +1,9 @@
 //! What is on a heap, and what has gone wrong on it.
 
-use super::{Heap, Step};
+use super::{Heap, Step, Turn};
 use crate::layout::Census;
 use crate::{DevicePtr, Result};
+use std::fmt;
 
 /// What kernels got wrong since the last drain or reset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,7 +21,7 @@ pub struct Faults {
     pub first_bad_free: DevicePtr,
 }
 
-/// A heap's contents at one moment.
+/// A heap's totals at one moment. [`Heap::inspect`] tells more.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -38,17 +39,50 @@ impl Heap {
     /// # Errors
     /// [`Error::ContextLost`](crate::Error::ContextLost) if a kernel has crashed.
     pub fn stats(&self) -> Result<Stats> {
-        let turn = self.take_turn()?;
+        self.take_turn()?.stats()
+    }
+}
+
+impl Turn<'_> {
+    pub fn stats(&self) -> Result<Stats> {
+        let report = self.heap.report();
         // SAFETY: the report has room for a census, and is ours for the turn.
         let census: Census = unsafe {
-            turn.stream().enqueue_fill(self.report(), 0, size_of::<Census>() as u64)?;
-            turn.enqueue(Step::Census, self.page_walkers(), &self.report())?;
-            turn.stream().read_one(self.report())?
+            self.stream().enqueue_fill(report, 0, size_of::<Census>() as u64)?;
+            self.enqueue(Step::Census, self.heap.page_walkers(), &report)?;
+            self.stream().read_one(report)?
         };
         Ok(Stats {
             live_blocks: census.live_blocks,
             live_bytes: census.live_bytes,
             faults: census.faults.into(),
         })
+    }
+}
+
+/// One line for failed requests, and one for bad frees.
+impl fmt::Display for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "failed requests: {}", self.failed_requests)?;
+        if self.failed_requests != 0 {
+            write!(
+                f,
+                ", for {} bytes, the first for {}",
+                self.failed_bytes, self.first_failed_size
+            )?;
+        }
+        write!(f, "\nbad frees: {}", self.bad_frees)?;
+        if self.bad_frees != 0 {
+            write!(f, ", the first of {}", self.first_bad_free)?;
+        }
+        Ok(())
+    }
+}
+
+/// One line for each total.
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { live_blocks, live_bytes, faults } = self;
+        write!(f, "live blocks: {live_blocks}\nlive bytes: {live_bytes}\n{faults}")
     }
 }

@@ -2,6 +2,8 @@
 #![allow(dead_code)] // Each program uses a part of this.
 
 pub mod pattern;
+pub mod strings;
+pub mod tree;
 
 use cuheap::sim::{self, Simulator};
 use cuheap::{Context, Error, Heap, Module};
@@ -99,6 +101,13 @@ pub fn exit(result: Fallible) -> ExitCode {
     }
     eprintln!("error: {error}");
     ExitCode::FAILURE
+}
+
+/// Scatters consecutive numbers, so that generated input is the same on every run.
+pub fn hash(x: u32) -> u32 {
+    let x = (x ^ x >> 16).wrapping_mul(0x7feb_352d);
+    let x = (x ^ x >> 15).wrapping_mul(0x846c_a68b);
+    x ^ x >> 16
 }
 
 /// A number of bytes, such as `1048576`, `64M` or `2GiB`. The suffixes are powers of 1024.

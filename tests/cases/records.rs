@@ -9,6 +9,7 @@ use cuheap::{internals, Error};
 cases! {
     Nothing: [
         size_classes_and_fast_division_are_exact,
+        the_host_decodes_every_size_class_as_the_device_does,
         the_validator_names_each_broken_invariant,
         stale_hints_never_mix_size_classes,
     ],
@@ -20,6 +21,22 @@ fn size_classes_and_fast_division_are_exact(backend: &Backend) {
     let wrong = it.stream.zeroed::<u32>(1).unwrap();
     it.launch("check_arithmetic", 1, 44, &[&wrong]);
     assert_eq!(wrong.to_vec().unwrap(), [0]);
+}
+
+/// The host has its own copy of the pages' kinds and of the slots' sizes.
+fn the_host_decodes_every_size_class_as_the_device_does(backend: &Backend) {
+    let steps = (8..15).flat_map(|shift| [5, 6, 7, 8].map(|quarters| quarters << (shift - 2)));
+    let slots: Vec<u64> = (16..=256).step_by(16).chain(steps).collect();
+    let mut model = Model::new(backend, 64 * MIB);
+    model.allocate(slots.iter().flat_map(|&slot| [slot - 15, slot, slot]));
+    let inspection = model.heap.inspect().unwrap();
+    let found = inspection.blocks().iter().map(|block| (block.address, block.size as usize));
+    assert!(found.eq(model.live.iter().map(|(&address, block)| (address, block.bytes.len()))));
+    let usage = inspection.usage().into_iter().map(|usage| (usage.slot_bytes, usage.live_bytes));
+    assert_eq!(
+        Vec::from_iter(usage),
+        Vec::from_iter(slots.iter().map(|&slot| (Some(slot), 3 * slot - 15)))
+    );
 }
 
 fn the_validator_names_each_broken_invariant(backend: &Backend) {
