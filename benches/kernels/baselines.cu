@@ -31,7 +31,9 @@ extern "C" __global__ void store_sizes(u32 *sizes, Work work) {
   if (t < work.threads) sizes[t] = size_of(work, t);
 }
 
-__device__ u64 padded(u64 bytes) { return (bytes + 15) & ~15ull; }
+template <u64 align = 16> __device__ u64 padded(u64 bytes) {
+  return (bytes + align - 1) & ~(align - 1);
+}
 
 // The sum over the thread block's threads up to and including this one.
 __device__ u64 scan_threads(u64 value) {
@@ -47,24 +49,24 @@ __device__ u64 scan_threads(u64 value) {
   return value;
 }
 
-__device__ u64 bytes_of_own_rows(const u32 *sizes, u32 count) {
+template <u64 align> __device__ u64 bytes_of_own_rows(const u32 *sizes, u32 count) {
   const u32 first = thread_index() * rows_per_thread;
   u64 bytes = 0;
   for (u32 i = 0; i < rows_per_thread; ++i)
-    if (first + i < count) bytes += padded(sizes[first + i]);
+    if (first + i < count) bytes += padded<align>(sizes[first + i]);
   return bytes;
 }
 
-extern "C" __global__ void count_tiles(const u32 *sizes, u32 count, u64 *tile_bytes) {
-  const u64 bytes = scan_threads(bytes_of_own_rows(sizes, count));
+template <u64 align> __device__ void sum_tile(const u32 *sizes, u32 count, u64 *tile_bytes) {
+  const u64 bytes = scan_threads(bytes_of_own_rows<align>(sizes, count));
   if (threadIdx.x == block_threads - 1) tile_bytes[blockIdx.x] = bytes;
 }
 
 // Row `i` ends at `offsets[i + 1]`. Each thread block adds up the earlier tiles itself, which for
 // a thousand tiles is cheaper than another launch.
-extern "C" __global__ void place_rows(const u32 *__restrict__ sizes, u32 count,
-                                      const u64 *__restrict__ tile_bytes,
-                                      u64 *__restrict__ offsets) {
+template <u64 align>
+__device__ void place_tile(const u32 *__restrict__ sizes, u32 count,
+                           const u64 *__restrict__ tile_bytes, u64 *__restrict__ offsets) {
   __shared__ u64 tile_start;
   u64 earlier = 0;
   for (u32 tile = threadIdx.x; tile < blockIdx.x; tile += block_threads)
@@ -73,12 +75,34 @@ extern "C" __global__ void place_rows(const u32 *__restrict__ sizes, u32 count,
   if (threadIdx.x == block_threads - 1) tile_start = earlier;
   __syncthreads();
   const u32 first = thread_index() * rows_per_thread;
-  const u64 own = bytes_of_own_rows(sizes, count);
+  const u64 own = bytes_of_own_rows<align>(sizes, count);
   u64 start = tile_start + scan_threads(own) - own;
   for (u32 row = first; row < first + rows_per_thread && row < count; ++row) {
     offsets[row + 1] = start + sizes[row];
-    start += padded(sizes[row]);
+    start += padded<align>(sizes[row]);
   }
+}
+
+// A scan is two launches. With these, each row starts at a multiple of 16 bytes.
+extern "C" __global__ void count_tiles(const u32 *sizes, u32 count, u64 *tile_bytes) {
+  sum_tile<16>(sizes, count, tile_bytes);
+}
+
+extern "C" __global__ void place_rows(const u32 *__restrict__ sizes, u32 count,
+                                      const u64 *__restrict__ tile_bytes,
+                                      u64 *__restrict__ offsets) {
+  place_tile<16>(sizes, count, tile_bytes, offsets);
+}
+
+// With these, the rows have no gaps.
+extern "C" __global__ void count_tight_tiles(const u32 *sizes, u32 count, u64 *tile_bytes) {
+  sum_tile<1>(sizes, count, tile_bytes);
+}
+
+extern "C" __global__ void place_tight_rows(const u32 *__restrict__ sizes, u32 count,
+                                            const u64 *__restrict__ tile_bytes,
+                                            u64 *__restrict__ offsets) {
+  place_tile<1>(sizes, count, tile_bytes, offsets);
 }
 
 // Each row has `1 << team_shift` threads, which copy 16 bytes at a time, padding included.

@@ -8,7 +8,7 @@ use crate::work::Work;
 use cuheap::{Buffer, DevicePtr};
 
 /// As in `baselines.cu`.
-const ROWS_PER_THREAD: u32 = 4;
+pub const ROWS_PER_THREAD: u32 = 4;
 
 pub struct Gather<'a> {
     rig: &'a Rig,

@@ -9,6 +9,7 @@ mod cub;
 mod drain;
 mod gather;
 mod host;
+mod jobs;
 mod memory;
 mod plan;
 mod rig;
@@ -31,7 +32,7 @@ use table::Table;
 #[derive(Parser)]
 struct Options {
     /// Cases such as `fixed-16`, their first words such as `fixed`, or the families `allocator`,
-    /// `memory`, `drain`, `host`, `cliffs` and `tenfold`; all if none is given
+    /// `memory`, `drain`, `host`, `jobs`, `cliffs` and `tenfold`; all if none is given
     cases: Vec<String>,
     /// Threads in each thread block of the allocating and freeing kernels
     #[arg(long, default_value_t = 256, value_parser = clap::value_parser!(u32).range(1..=1024))]

@@ -2,7 +2,7 @@
 
 use crate::common::Fallible;
 use crate::rig::Rig;
-use crate::{allocator, drain, host, memory, tenfold};
+use crate::{allocator, drain, host, jobs, memory, tenfold};
 
 /// What runs when the baselines are left out and nothing is named.
 pub const QUICK_FAMILIES: [&str; 3] = ["allocator", "memory", "drain"];
@@ -78,6 +78,7 @@ fn everything() -> Vec<Section> {
     let draining_tenfold = |&(case, spread, work): &(&str, _, _)| {
         row(format!("tenfold-{case}"), move |rig| tenfold::drain_row(rig, spread, work))
     };
+    let working = |&(case, measure): &jobs::Case| row(case, measure);
     let section = |family, title, columns, rows| Section { family, title, columns, rows };
     vec![
         section(
@@ -103,6 +104,18 @@ fn everything() -> Vec<Section> {
             "Drain to the host, in GB/s",
             host::COLUMNS,
             host::CASES.iter().map(downloading).collect(),
+        ),
+        section(
+            "jobs",
+            "Jobs that leave rows on the device, in microseconds",
+            jobs::rows::COLUMNS,
+            jobs::ROW_CASES.iter().map(working).collect(),
+        ),
+        section(
+            "jobs",
+            "A tree, built and brought to the host, in microseconds",
+            jobs::tree::COLUMNS,
+            jobs::TREE_CASES.iter().map(working).collect(),
         ),
         section(
             "cliffs",

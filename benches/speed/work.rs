@@ -1,5 +1,6 @@
 //! The sizes and byte patterns of a case: the mirror of `work.cuh`.
 
+use crate::common::hash as mix;
 use cuheap::{DevicePtr, Plain};
 
 #[repr(C)]
@@ -47,12 +48,6 @@ impl Work {
     pub fn bytes(self) -> u64 {
         self.requests() * self.mean_size()
     }
-}
-
-fn mix(x: u32) -> u32 {
-    let x = (x ^ x >> 16).wrapping_mul(0x7feb_352d);
-    let x = (x ^ x >> 15).wrapping_mul(0x846c_a68b);
-    x ^ x >> 16
 }
 
 /// As in `support.cu`.

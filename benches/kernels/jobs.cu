@@ -1,0 +1,31 @@
+// The examples' jobs without a heap. They share their inner loops with the examples' kernels.
+#include "../../examples/kernels/quote.cuh"
+#include "../../examples/kernels/tree.cuh"
+#include "work.cuh"
+
+extern "C" __global__ void count_quoted(u32 *sizes, const u8 *text, const Line *lines, u32 n) {
+  const u32 t = thread_index();
+  if (t < n) sizes[t] = static_cast<u32>(quoted_size(text, lines[t]));
+}
+
+extern "C" __global__ void fill_quoted(char *values, const u64 *offsets, const u8 *text,
+                                       const Line *lines, u32 n) {
+  const u32 t = thread_index();
+  if (t < n) write_quoted(text, lines[t], values + offsets[t]);
+}
+
+// The array has a node for every key, so it cannot run out. One that goes unused stays as a gap.
+struct ArrayNodes {
+  Node *nodes;
+  u32 *taken;
+
+  // The compiler makes one atomic of a warp's.
+  __device__ Node *take() const { return nodes + atomicAdd(taken, 1u); }
+  __device__ void give_back(Node *) const {}
+};
+
+extern "C" __global__ void add_keys_to_array(Node **root, const u32 *keys, u32 first, u32 end,
+                                             Node *nodes, u32 *taken) {
+  const u32 i = first + thread_index();
+  if (i < end) insert(root, keys[i], ArrayNodes{nodes, taken});
+}

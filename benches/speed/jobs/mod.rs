@@ -1,0 +1,50 @@
+//! Whole jobs, each beside the way it is done without a heap. `docs/jobs.md` has the method.
+
+pub mod rows;
+mod strings;
+pub mod tree;
+
+use crate::common::{Fallible, Source};
+use crate::rig::Rig;
+use cuheap::{Argument, Heap, Kernel};
+
+static WITHOUT_HEAP: Source = crate::source!("benches/kernels", "jobs");
+
+pub type Case = (&'static str, fn(&Rig) -> Fallible<Vec<String>>);
+
+/// The jobs that make one row for each thread. They share `rows::COLUMNS`.
+pub const ROW_CASES: &[Case] = &[
+    ("strings-short", |rig| strings::row(rig, 1 << 20, 40)),
+    ("strings-long", |rig| strings::row(rig, 1 << 18, 400)),
+];
+
+pub const TREE_CASES: &[Case] = &[("tree", |rig| tree::row(rig, 1 << 20))];
+
+/// On the simulator a job is only checked. This is still more than one tile of the scan.
+fn scale(rig: &Rig, threads: u32) -> u32 {
+    threads.min(if rig.backend.is_gpu() { u32::MAX } else { 1500 })
+}
+
+fn new_heap(rig: &Rig) -> Fallible<Heap> {
+    let bytes = if rig.backend.is_gpu() { crate::rig::USUAL_HEAP_BYTES } else { 32 << 20 };
+    Ok(Heap::new(&rig.stream, bytes)?)
+}
+
+/// Queues at least `threads` threads.
+///
+/// # Safety
+/// The kernel must be sound with these arguments.
+unsafe fn launch(
+    rig: &Rig,
+    kernel: &Kernel,
+    threads: u32,
+    arguments: &[&dyn Argument],
+) -> Fallible {
+    // SAFETY: as the caller promises.
+    Ok(unsafe { kernel.launch(&rig.stream, threads.div_ceil(rig.block), rig.block, arguments) }?)
+}
+
+/// Above 1 where cuheap is the faster.
+fn speed_up(ours: f64, theirs: f64) -> String {
+    format!("{:.2}", theirs / ours)
+}
