@@ -1,7 +1,23 @@
 // The examples' jobs without a heap. They share their inner loops with the examples' kernels.
+#include "../../examples/kernels/neighbours.cuh"
 #include "../../examples/kernels/quote.cuh"
 #include "../../examples/kernels/tree.cuh"
 #include "work.cuh"
+
+extern "C" __global__ void count_neighbours(u32 *sizes, Grid grid) {
+  const u32 t = thread_index();
+  if (t >= grid.count) return;
+  u32 bytes = 0;
+  for_each_neighbour(grid, t, [&](u32) { bytes += sizeof(u32); });
+  sizes[t] = bytes;
+}
+
+extern "C" __global__ void fill_neighbours(u32 *values, const u64 *offsets, Grid grid) {
+  const u32 t = thread_index();
+  if (t >= grid.count) return;
+  u32 *next = values + offsets[t] / sizeof(u32);
+  for_each_neighbour(grid, t, [&](u32 other) { *next++ = other; });
+}
 
 extern "C" __global__ void count_quoted(u32 *sizes, const u8 *text, const Line *lines, u32 n) {
   const u32 t = thread_index();

@@ -1,5 +1,6 @@
 //! Whole jobs, each beside the way it is done without a heap. `docs/jobs.md` has the method.
 
+mod neighbours;
 pub mod rows;
 mod strings;
 pub mod tree;
@@ -14,6 +15,8 @@ pub type Case = (&'static str, fn(&Rig) -> Fallible<Vec<String>>);
 
 /// The jobs that make one row for each thread. They share `rows::COLUMNS`.
 pub const ROW_CASES: &[Case] = &[
+    ("neighbours", |rig| neighbours::row(rig, 1 << 20, 64)),
+    ("neighbours-16", |rig| neighbours::row(rig, 1 << 20, 16)),
     ("strings-short", |rig| strings::row(rig, 1 << 20, 40)),
     ("strings-long", |rig| strings::row(rig, 1 << 18, 400)),
 ];
