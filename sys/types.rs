@@ -23,7 +23,7 @@ macro_rules! handles {
     )*};
 }
 
-handles!(CUcontext, CUstream, CUevent, CUmodule, CUfunction, CUlinkState);
+handles!(CUcontext, CUstream, CUevent, CUmodule, CUfunction, CUlinkState, CUgraph, CUgraphExec);
 
 /// An integer and no enum, since a newer driver returns codes that this list lacks.
 #[repr(transparent)]
@@ -44,12 +44,20 @@ impl CUresult {
     pub const UNSUPPORTED_PTX_VERSION: Self = Self(222);
     pub const SHARED_OBJECT_INIT_FAILED: Self = Self(303);
     pub const INVALID_HANDLE: Self = Self(400);
+    pub const ILLEGAL_STATE: Self = Self(401);
     pub const NOT_FOUND: Self = Self(500);
     pub const NOT_READY: Self = Self(600);
     pub const ILLEGAL_ADDRESS: Self = Self(700);
     pub const LAUNCH_TIMEOUT: Self = Self(702);
     pub const ASSERT: Self = Self(710);
     pub const LAUNCH_FAILED: Self = Self(719);
+    pub const STREAM_CAPTURE_UNSUPPORTED: Self = Self(900);
+    pub const STREAM_CAPTURE_INVALIDATED: Self = Self(901);
+    pub const STREAM_CAPTURE_MERGE: Self = Self(902);
+    pub const STREAM_CAPTURE_UNMATCHED: Self = Self(903);
+    pub const STREAM_CAPTURE_UNJOINED: Self = Self(904);
+    pub const STREAM_CAPTURE_ISOLATION: Self = Self(905);
+    pub const CAPTURED_EVENT: Self = Self(907);
     pub const UNKNOWN: Self = Self(999);
 
     /// Whether the context is lost: its work has stopped, and every later call fails likewise.
@@ -63,6 +71,11 @@ pub const CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: c_uint = 16;
 pub const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: c_uint = 75;
 pub const CU_LIMIT_MALLOC_HEAP_SIZE: c_uint = 2;
 pub const CU_STREAM_NON_BLOCKING: c_uint = 1;
+pub const CU_STREAM_PER_THREAD: CUstream = CUstream(2 as _);
+pub const CU_STREAM_CAPTURE_MODE_GLOBAL: c_uint = 0;
+pub const CU_STREAM_CAPTURE_STATUS_NONE: c_uint = 0;
+pub const CU_STREAM_CAPTURE_STATUS_ACTIVE: c_uint = 1;
+pub const CU_STREAM_CAPTURE_STATUS_INVALIDATED: c_uint = 2;
 pub const CU_EVENT_DEFAULT: c_uint = 0;
 pub const CU_EVENT_DISABLE_TIMING: c_uint = 2;
 pub const CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;

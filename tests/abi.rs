@@ -23,7 +23,7 @@ macro_rules! shapes {
 shapes! {
     "signed" => i8, i32;
     "unsigned" => u8, u32, u64, usize, cuda::CUdevice_attribute, cuda::CUfunction_attribute, cuda::CUlimit,
-        cuda::CUjit_option, cuda::CUjitInputType;
+        cuda::CUjit_option, cuda::CUjitInputType, cuda::CUstreamCaptureMode, cuda::CUstreamCaptureStatus;
     "float" => f32;
     "void" => c_void;
     "result" => sys::CUresult, cuda::CUresult;
@@ -47,7 +47,7 @@ macro_rules! handles {
 }
 
 handles!(CUcontext is CUctx_st, CUstream is CUstream_st, CUevent is CUevent_st, CUmodule is CUmod_st,
-    CUfunction is CUfunc_st, CUlinkState is CUlinkState_st);
+    CUfunction is CUfunc_st, CUlinkState is CUlinkState_st, CUgraph is CUgraph_st, CUgraphExec is CUgraphExec_st);
 
 impl<T: Shape> Shape for *mut T {
     fn shape() -> String {
@@ -91,6 +91,15 @@ macro_rules! compare {
     (@pick $name:ident $($other:ident)?) => { $name };
 }
 
+// Newer than the reference. This is its declaration in `cuda.h` of CUDA 13.0.
+extern "C" {
+    fn cuGraphInstantiateWithFlags(
+        executable: *mut cuda::CUgraphExec,
+        graph: cuda::CUgraph,
+        flags: std::ffi::c_ulonglong,
+    ) -> cuda::CUresult;
+}
+
 #[test]
 fn every_function_has_the_reference_signature() {
     let compared = compare! {
@@ -106,6 +115,9 @@ fn every_function_has_the_reference_signature() {
         cuLinkCreate_v2(_ _ _ _) cuLinkAddData_v2(_ _ _ _ _ _ _ _) cuLinkComplete(_ _ _) cuLinkDestroy(_)
         cuModuleLoadData(_ _) cuModuleUnload(_) cuModuleGetFunction(_ _ _) cuModuleGetGlobal_v2(_ _ _ _)
         cuFuncGetAttribute(_ _ _) cuFuncSetAttribute(_ _ _) cuLaunchKernel(_ _ _ _ _ _ _ _ _ _ _)
+        cuCtxGetDevice(_) cuStreamGetCtx(_ _) cuStreamIsCapturing(_ _)
+        cuCtxGetCurrent(_) cuStreamBeginCapture_v2(_ _) cuStreamEndCapture(_ _) cuGraphInstantiateWithFlags(_ _ _)
+        cuGraphLaunch(_ _) cuGraphExecDestroy(_) cuGraphDestroy(_)
     };
     assert_eq!(compared, Api::NAMES);
 }
@@ -123,6 +135,9 @@ fn every_constant_has_the_reference_value() {
         cuda::CUdevice_attribute_enum: CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
         cuda::CUlimit_enum: CU_LIMIT_MALLOC_HEAP_SIZE;
         cuda::CUstream_flags_enum: CU_STREAM_NON_BLOCKING;
+        cuda::CUstreamCaptureMode_enum: CU_STREAM_CAPTURE_MODE_GLOBAL;
+        cuda::CUstreamCaptureStatus_enum: CU_STREAM_CAPTURE_STATUS_NONE, CU_STREAM_CAPTURE_STATUS_ACTIVE,
+            CU_STREAM_CAPTURE_STATUS_INVALIDATED;
         cuda::CUevent_flags_enum: CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING;
         cuda::CUjit_option_enum: CU_JIT_MAX_REGISTERS, CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES;
         cuda::CUjitInputType_enum: CU_JIT_INPUT_PTX;
@@ -152,6 +167,14 @@ fn result_codes_have_the_reference_values() {
         (sys::CUresult::LAUNCH_TIMEOUT, CUDA_ERROR_LAUNCH_TIMEOUT, true),
         (sys::CUresult::ASSERT, CUDA_ERROR_ASSERT, true),
         (sys::CUresult::LAUNCH_FAILED, CUDA_ERROR_LAUNCH_FAILED, true),
+        (sys::CUresult::ILLEGAL_STATE, CUDA_ERROR_ILLEGAL_STATE, false),
+        (sys::CUresult::STREAM_CAPTURE_UNSUPPORTED, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, false),
+        (sys::CUresult::STREAM_CAPTURE_INVALIDATED, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, false),
+        (sys::CUresult::STREAM_CAPTURE_MERGE, CUDA_ERROR_STREAM_CAPTURE_MERGE, false),
+        (sys::CUresult::STREAM_CAPTURE_UNMATCHED, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, false),
+        (sys::CUresult::STREAM_CAPTURE_UNJOINED, CUDA_ERROR_STREAM_CAPTURE_UNJOINED, false),
+        (sys::CUresult::STREAM_CAPTURE_ISOLATION, CUDA_ERROR_STREAM_CAPTURE_ISOLATION, false),
+        (sys::CUresult::CAPTURED_EVENT, CUDA_ERROR_CAPTURED_EVENT, false),
         (sys::CUresult::UNKNOWN, CUDA_ERROR_UNKNOWN, false),
     ] {
         assert_eq!((ours.0, ours.is_sticky()), (theirs as u32, sticky), "{theirs:?}");

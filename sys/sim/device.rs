@@ -1,5 +1,6 @@
 //! A simulated device with its one context, and the two ways in which a driver call finds it.
 
+use super::capture::{Captures, Graph};
 use super::memory::Memory;
 use super::object::Object;
 use super::queue::{Mark, Queue};
@@ -10,6 +11,9 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+/// The null handle. Unlike CUDA's, it is ordered with no other stream.
+pub const DEFAULT_STREAM: usize = 0;
 
 /// Ordinals are never used again, so a stale handle cannot reach another device.
 static DEVICES: Mutex<Vec<Weak<Mutex<Device>>>> = Mutex::new(Vec::new());
@@ -33,10 +37,14 @@ pub struct Link {
 }
 
 pub struct Device {
+    pub ordinal: CUdevice,
     pub random: Random,
     pub memory: Memory,
     pub streams: BTreeMap<usize, Queue>,
     pub events: BTreeMap<usize, Option<Mark>>,
+    pub captures: Captures,
+    pub graphs: BTreeMap<usize, Graph>,
+    pub executables: BTreeMap<usize, Graph>,
     pub links: BTreeMap<usize, Link>,
     pub modules: BTreeMap<usize, Module>,
     /// For each function, its module and its index there.
@@ -60,11 +68,17 @@ pub fn new_handle() -> usize {
 
 impl Device {
     pub fn create(seed: u64) -> (CUdevice, Arc<Mutex<Self>>) {
+        let mut devices = lock(&DEVICES);
+        let ordinal = devices.len() as CUdevice;
         let device = Arc::new(Mutex::new(Self {
+            ordinal,
             random: Random(seed),
             memory: Memory::default(),
-            streams: BTreeMap::new(),
+            streams: BTreeMap::from([(DEFAULT_STREAM, Queue::default())]),
             events: BTreeMap::new(),
+            captures: Captures::default(),
+            graphs: BTreeMap::new(),
+            executables: BTreeMap::new(),
             links: BTreeMap::new(),
             modules: BTreeMap::new(),
             functions: BTreeMap::new(),
@@ -73,9 +87,8 @@ impl Device {
             calls: 0,
             failing_call: None,
         }));
-        let mut devices = lock(&DEVICES);
         devices.push(Arc::downgrade(&device));
-        (devices.len() as CUdevice - 1, device)
+        (ordinal, device)
     }
 
     pub fn count() -> usize {
@@ -87,9 +100,18 @@ impl Device {
         device.ok_or(CUresult::INVALID_DEVICE)
     }
 
+    pub fn owner_of(stream: usize) -> Option<CUdevice> {
+        // Newest first, since a device that is running a kernel makes the search wait.
+        (0..Self::count() as CUdevice).rev().find(|&ordinal| {
+            Self::find(ordinal).is_ok_and(|device| lock(&device).mark(stream).is_ok())
+        })
+    }
+
     pub fn open_handles(&self) -> usize {
-        let streams = self.streams.values().filter(|queue| !queue.destroyed).count();
-        let code = self.links.len() + self.modules.len();
+        let made = self.streams.range(DEFAULT_STREAM + 1..);
+        let streams = made.filter(|(_, queue)| !queue.destroyed).count();
+        let code =
+            self.links.len() + self.modules.len() + self.graphs.len() + self.executables.len();
         self.memory.allocations() + streams + self.events.len() + code + self.retained.len()
     }
 }
@@ -118,4 +140,9 @@ pub fn in_context(call: impl FnOnce(&mut Device) -> Result<(), CUresult>) -> CUr
         }
         _ => CUresult::INVALID_CONTEXT,
     }
+}
+
+/// As `in_context`, for a call that blocks, allocates or frees, which no capture survives.
+pub fn outside_capture(call: impl FnOnce(&mut Device) -> Result<(), CUresult>) -> CUresult {
+    in_context(|device| device.captures.forbid().and_then(|()| call(device)))
 }

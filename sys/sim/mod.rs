@@ -2,6 +2,7 @@
 
 mod abi;
 mod calls;
+mod capture;
 mod device;
 mod fiber;
 mod image;

@@ -20,6 +20,7 @@ pub struct Mark {
 #[derive(Clone, Copy)]
 pub struct Line(pub [u8; 128]);
 
+#[derive(Clone)]
 pub enum Work {
     Copy { to: u64, from: u64, bytes: usize },
     Write { to: u64, data: Vec<u8> },
@@ -46,7 +47,8 @@ impl Device {
 
     pub fn enqueue(&mut self, stream: usize, work: Work) -> Result<(), CUresult> {
         self.mark(stream)?;
-        self.streams.entry(stream).or_default().pending.push_back(work);
+        let uncaptured = self.captures.add(stream, work)?;
+        self.streams.entry(stream).or_default().pending.extend(uncaptured);
         Ok(())
     }
 

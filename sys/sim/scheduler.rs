@@ -14,6 +14,7 @@ const MAX_IDLE_STEPS: u64 = 20_000_000;
 /// or after this many pauses with no lane returning.
 const MAX_PAUSES: u64 = 20_000_000;
 
+#[derive(Clone)]
 pub struct Launch {
     pub run: Run,
     pub grid: [u32; 3],

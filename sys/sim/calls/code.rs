@@ -1,7 +1,7 @@
 //! Driver calls that link, load and launch.
 
 use super::{put, put_text};
-use crate::sys::sim::device::{in_context, new_handle, Device, Link, Module};
+use crate::sys::sim::device::{in_context, new_handle, outside_capture, Device, Link, Module};
 use crate::sys::sim::image;
 use crate::sys::sim::memory::Kind;
 use crate::sys::sim::queue::{Line, Work};
@@ -88,7 +88,7 @@ pub extern "C" fn destroy_link(handle: CUlinkState) -> CUresult {
 }
 
 pub unsafe extern "C" fn load(out: *mut CUmodule, image: *const c_void) -> CUresult {
-    in_context(|device| {
+    outside_capture(|device| {
         // SAFETY: the caller passes PTX, or what `complete_link` gave; both end in a NUL.
         let text = unsafe { CStr::from_ptr(image.cast()) }.to_string_lossy();
         let object = image::load(&text).or(Err(CUresult::SHARED_OBJECT_INIT_FAILED))?;
@@ -102,7 +102,7 @@ pub unsafe extern "C" fn load(out: *mut CUmodule, image: *const c_void) -> CUres
 }
 
 pub extern "C" fn unload(handle: CUmodule) -> CUresult {
-    in_context(|device| {
+    outside_capture(|device| {
         let handle = handle.0 as usize;
         let module = device.modules.remove(&handle).ok_or(CUresult::INVALID_HANDLE)?;
         device.functions.retain(|_, &mut (owner, _)| owner != handle);

@@ -1,7 +1,7 @@
 //! Driver calls for devices and contexts. A context's handle is its device's ordinal plus one.
 
 use super::{put, put_text};
-use crate::sys::sim::device::{in_context, on_device, Device, CURRENT};
+use crate::sys::sim::device::{in_context, on_device, outside_capture, Device, CURRENT};
 use crate::sys::*;
 use std::ffi::{c_char, c_int, c_uint};
 
@@ -9,6 +9,10 @@ const MULTIPROCESSORS: c_int = 1;
 
 fn code(result: Result<(), CUresult>) -> CUresult {
     result.err().unwrap_or(CUresult::SUCCESS)
+}
+
+pub fn handle(ordinal: CUdevice) -> CUcontext {
+    CUcontext((ordinal as usize + 1) as _)
 }
 
 pub extern "C" fn init(flags: c_uint) -> CUresult {
@@ -34,6 +38,8 @@ pub unsafe extern "C" fn error_string(error: CUresult, out: *mut *const c_char) 
         }
         CUresult::ASSERT => c"an assertion failed in a kernel",
         CUresult::LAUNCH_FAILED => c"a kernel trapped",
+        CUresult::STREAM_CAPTURE_UNSUPPORTED => c"not permitted while a stream is being captured",
+        CUresult::STREAM_CAPTURE_INVALIDATED => c"an earlier error has spoilt the capture",
         CUresult::UNKNOWN => c"the simulator was told to fail this call",
         _ => c"the simulator refused the call",
     };
@@ -79,7 +85,7 @@ pub unsafe extern "C" fn retain(out: *mut CUcontext, ordinal: CUdevice) -> CUres
     on_device(ordinal, |device| {
         device.retained.push(Device::find(ordinal)?);
         // SAFETY: the caller passes a place for the result.
-        unsafe { put(out, CUcontext((ordinal as usize + 1) as _)) }
+        unsafe { put(out, handle(ordinal)) }
     })
 }
 
@@ -104,12 +110,23 @@ pub unsafe extern "C" fn pop(out: *mut CUcontext) -> CUresult {
     on_device(ordinal, |_| {
         CURRENT.with_borrow_mut(Vec::pop);
         // SAFETY: the caller passes a place for the result.
-        unsafe { put(out, CUcontext((ordinal as usize + 1) as _)) }
+        unsafe { put(out, handle(ordinal)) }
     })
 }
 
+pub unsafe extern "C" fn current(out: *mut CUcontext) -> CUresult {
+    let ordinal = CURRENT.try_with(|stack| stack.borrow().last().copied()).ok().flatten();
+    // SAFETY: the caller passes a place for the result.
+    code(unsafe { put(out, ordinal.map_or(CUcontext::NULL, handle)) })
+}
+
+pub unsafe extern "C" fn current_device(out: *mut CUdevice) -> CUresult {
+    // SAFETY: the caller passes a place for the result.
+    in_context(|device| unsafe { put(out, device.ordinal) })
+}
+
 pub extern "C" fn synchronize() -> CUresult {
-    in_context(Device::run_all)
+    outside_capture(Device::run_all)
 }
 
 /// The simulator has no built-in heap, and no other limit to set.

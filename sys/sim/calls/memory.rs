@@ -1,7 +1,7 @@
 //! Driver calls for memory. A copy must lie within one allocation, and waits its turn if it can.
 
 use super::put;
-use crate::sys::sim::device::in_context;
+use crate::sys::sim::device::{in_context, outside_capture};
 use crate::sys::sim::memory::Kind;
 use crate::sys::sim::queue::Work;
 use crate::sys::*;
@@ -9,11 +9,11 @@ use std::ffi::{c_uint, c_void};
 
 pub unsafe extern "C" fn allocate(out: *mut CUdeviceptr, bytes: usize) -> CUresult {
     // SAFETY: the caller passes a place for the result.
-    in_context(|device| unsafe { put(out, device.memory.allocate(bytes, Kind::Device)?) })
+    outside_capture(|device| unsafe { put(out, device.memory.allocate(bytes, Kind::Device)?) })
 }
 
 pub extern "C" fn free(address: CUdeviceptr) -> CUresult {
-    in_context(|device| device.memory.free(address, Kind::Device))
+    outside_capture(|device| device.memory.free(address, Kind::Device))
 }
 
 pub unsafe extern "C" fn allocate_pinned(
@@ -22,7 +22,7 @@ pub unsafe extern "C" fn allocate_pinned(
     _flags: c_uint,
 ) -> CUresult {
     // SAFETY: the caller passes a place for the result.
-    in_context(|device| unsafe { put(out, device.memory.allocate(bytes, Kind::Pinned)? as _) })
+    outside_capture(|device| unsafe { put(out, device.memory.allocate(bytes, Kind::Pinned)? as _) })
 }
 
 pub unsafe extern "C" fn device_pointer(
@@ -38,7 +38,7 @@ pub unsafe extern "C" fn device_pointer(
 }
 
 pub extern "C" fn free_pinned(address: *mut c_void) -> CUresult {
-    in_context(|device| device.memory.free(address as u64, Kind::Pinned))
+    outside_capture(|device| device.memory.free(address as u64, Kind::Pinned))
 }
 
 pub unsafe extern "C" fn upload(
@@ -73,6 +73,7 @@ pub unsafe extern "C" fn download(
             return device.enqueue(stream.0 as usize, Work::Copy { to: to as u64, from, bytes });
         }
         // A copy to pageable memory blocks.
+        device.captures.forbid()?;
         device.run_to(device.mark(stream.0 as usize)?)?;
         // SAFETY: `from` is mapped, and the caller passes that many writable bytes.
         unsafe { to.cast::<u8>().copy_from(from as *const u8, bytes) };

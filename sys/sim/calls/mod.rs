@@ -2,6 +2,7 @@
 
 mod code;
 mod context;
+mod graph;
 mod memory;
 mod stream;
 
@@ -74,4 +75,14 @@ pub static API: Api = Api {
     cuFuncGetAttribute: code::function_attribute,
     cuFuncSetAttribute: code::set_function_attribute,
     cuLaunchKernel: code::launch,
+    cuCtxGetDevice: context::current_device,
+    cuStreamGetCtx: stream::context,
+    cuStreamIsCapturing: graph::capture_status,
+    cuCtxGetCurrent: context::current,
+    cuStreamBeginCapture_v2: graph::begin_capture,
+    cuStreamEndCapture: graph::end_capture,
+    cuGraphInstantiateWithFlags: graph::instantiate,
+    cuGraphLaunch: graph::launch,
+    cuGraphExecDestroy: graph::destroy_executable,
+    cuGraphDestroy: graph::destroy,
 };
