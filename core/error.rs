@@ -1,5 +1,6 @@
 //! The one error type, and what each case tells the user.
 
+use crate::sys::CUresult;
 use crate::{BlockInfo, DevicePtr, Faults};
 use std::fmt;
 
@@ -186,7 +187,14 @@ impl fmt::Display for Error {
                  the driver failed to start: check `nvidia-smi`.",
             ),
             Self::Driver { call, code, description } => {
-                write!(f, "{call} failed with CUDA error {code}: {description}.")
+                write!(f, "{call} failed with CUDA error {code}: {description}.")?;
+                f.write_str(match CUresult(*code) {
+                    CUresult::STREAM_CAPTURE_UNSUPPORTED | CUresult::STREAM_CAPTURE_INVALIDATED => {
+                        " During a capture, call only `launch` and the `enqueue_` methods, and drop \
+                         no heap, module, buffer or result."
+                    }
+                    _ => "",
+                })
             }
             Self::ContextLost { code, description, heap_ran_out } => {
                 write!(f, "the context is lost to CUDA error {code}: {description}. ")?;

@@ -36,6 +36,20 @@ pub unsafe fn open_driver(library: &std::ffi::CStr) -> Result<Context> {
     Context::open(Box::leak(Box::new(api)), 0)
 }
 
+/// The driver or simulator behind a context.
+pub fn api(context: &Context) -> &'static Api {
+    context.api()
+}
+
+/// `Context::from_raw`, for any driver.
+///
+/// # Safety
+/// As there, with a context of the driver behind `api`.
+pub unsafe fn borrow_context(api: &'static Api, raw: sys::CUcontext) -> Result<Context> {
+    // SAFETY: as the caller promises.
+    unsafe { Context::borrow(api, raw) }
+}
+
 /// Where a heap's arena starts, and the size of its pages.
 pub fn arena(heap: &crate::Heap) -> (DevicePtr, u64) {
     (heap.layout().arena, 1 << heap.layout().page_shift)

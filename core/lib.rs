@@ -27,7 +27,7 @@ pub use code::{Argument, Dim, Global, Kernel, Module};
 pub use driver::{Buffer, Context, Event, Stream};
 pub use error::{Error, Result};
 pub use heap::{BlockInfo, Faults, Heap, Stats};
-pub use pack::{Block, Blocks, Column, DeviceResult, Rows, Summary};
+pub use pack::{Block, Blocks, Column, Destination, DeviceResult, Rows, Summary};
 pub use plain::{DevicePtr, Plain};
 
 /// The folder that holds `cuheap/heap.cuh`, for a build script to pass to the CUDA compiler.

@@ -5,18 +5,23 @@ use super::pinned::{Pinned, Pool};
 use super::{lock, Stream};
 use crate::sys::{self, Api, CUcontext, CUresult};
 use crate::{DevicePtr, Error, Result};
+use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-/// A GPU's primary context, which is the one that the CUDA runtime and most libraries share.
+/// A GPU's primary context, which is the one that the CUDA runtime and most libraries share, or
+/// a context that is [borrowed](Self::from_raw).
 ///
-/// Clones, and everything made from them, keep it alive. It is current only during this crate's calls.
+/// Clones, and everything made from them, keep a primary context alive. This crate makes a context
+/// current only during its own calls.
 #[derive(Clone)]
 pub struct Context(pub(super) Arc<Shared>);
 
 pub(crate) struct Shared {
     api: &'static Api,
     raw: CUcontext,
+    /// Whether this holds a reference to the primary context. If not, the context is borrowed.
+    retained: bool,
     device: Device,
     pub(super) pool: Pool,
     /// The host address of each live `HostFlag`.
@@ -39,13 +44,49 @@ impl Context {
         // SAFETY: `raw` is a live handle for the driver to fill.
         let retained = unsafe { (api.cuDevicePrimaryCtxRetain)(&mut raw, device.handle) };
         check(api, "cuDevicePrimaryCtxRetain", retained)?;
-        Ok(Self(Arc::new(Shared {
-            api,
-            raw,
-            device,
-            pool: Pool::default(),
-            flags: Mutex::default(),
-        })))
+        Ok(Self::assemble(api, raw, true, device))
+    }
+
+    /// Borrows a `CUcontext`, primary or not, from another library. It is never destroyed or released.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for null, [`Error::UnsupportedDevice`], or if the driver fails.
+    ///
+    /// # Safety
+    /// `raw` must be null, or a context of the installed driver. It must be neither destroyed nor reset
+    /// until this value, its clones and everything made from them are dropped. That includes results
+    /// on the host, whose pinned memory goes with the context.
+    pub unsafe fn from_raw(raw: *mut c_void) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        unsafe { Self::borrow(sys::driver()?, CUcontext(raw)) }
+    }
+
+    /// # Safety
+    /// As for `from_raw`, with a context of the driver behind `api`.
+    pub(crate) unsafe fn borrow(api: &'static Api, raw: CUcontext) -> Result<Self> {
+        if raw == CUcontext::NULL {
+            return Err(Error::invalid("the context to borrow is null"));
+        }
+        let mut handle = 0;
+        // SAFETY: the caller vouches for the context, and the result goes to a live integer.
+        let found = unsafe {
+            check(api, "cuCtxPushCurrent", (api.cuCtxPushCurrent_v2)(raw))?;
+            (api.cuCtxGetDevice)(&mut handle)
+        };
+        pop(api);
+        check(api, "cuCtxGetDevice", found)?;
+        Ok(Self::assemble(api, raw, false, device::describe(api, handle)?))
+    }
+
+    fn assemble(api: &'static Api, raw: CUcontext, retained: bool, device: Device) -> Self {
+        let (pool, flags) = (Pool::default(), Mutex::default());
+        Self(Arc::new(Shared { api, raw, retained, device, pool, flags }))
+    }
+
+    /// The `CUcontext`, for another library to use but not to destroy. It is valid while this value
+    /// lives. A simulator's means nothing to a real driver.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.0.raw.0
     }
 
     /// A new stream, which does not wait for CUDA's default stream.
@@ -59,6 +100,10 @@ impl Context {
     /// The device's name, such as `NVIDIA H100 80GB HBM3`, or `simulator`.
     pub fn device_name(&self) -> &str {
         &self.0.device.name
+    }
+
+    pub(crate) fn api(&self) -> &'static Api {
+        self.0.api
     }
 
     pub(crate) fn device(&self) -> &Device {
@@ -90,17 +135,10 @@ impl Context {
 
 impl Shared {
     fn call(&self, name: &'static str, call: impl FnOnce(&Api) -> CUresult) -> Result<()> {
-        // SAFETY: this holds a reference to the context.
+        // SAFETY: this holds a reference to the context, or whoever lent it keeps it alive.
         self.check("cuCtxPushCurrent", unsafe { (self.api.cuCtxPushCurrent_v2)(self.raw) })?;
         let result = call(self.api);
-        let mut popped = CUcontext::NULL;
-        // An error here must not hide that the call took effect. It may also be an earlier launch's, and
-        // if the pop worked all the same, another would take the caller's own context.
-        twice(|| {
-            // SAFETY: `popped` is a live handle for the driver to fill.
-            let result = unsafe { (self.api.cuCtxPopCurrent_v2)(&mut popped) };
-            result == CUresult::SUCCESS || popped != CUcontext::NULL
-        });
+        pop(self.api);
         self.check(name, result)
     }
 
@@ -121,6 +159,18 @@ impl Shared {
     }
 }
 
+/// Undoes a push, so that the caller's context is current again.
+fn pop(api: &Api) {
+    let mut popped = CUcontext::NULL;
+    // An error here must not hide that the call took effect. It may also be an earlier launch's, and
+    // if the pop worked all the same, another would take the caller's own context.
+    twice(|| {
+        // SAFETY: `popped` is a live handle for the driver to fill.
+        let result = unsafe { (api.cuCtxPopCurrent_v2)(&mut popped) };
+        result == CUresult::SUCCESS || popped != CUcontext::NULL
+    });
+}
+
 /// Gives a second try to a step whose failure nobody could be told of.
 fn twice(mut attempt: impl FnMut() -> bool) -> bool {
     attempt() || attempt()
@@ -129,6 +179,9 @@ fn twice(mut attempt: impl FnMut() -> bool) -> bool {
 impl Drop for Shared {
     fn drop(&mut self) {
         self.pool.empty(self);
+        if !self.retained {
+            return;
+        }
         // SAFETY: this gives up the reference that `open` took, and nothing uses the context after it.
         let release = || unsafe { (self.api.cuDevicePrimaryCtxRelease_v2)(self.device.handle) };
         twice(|| matches!(check(self.api, "", release()), Ok(()) | Err(Error::ContextLost { .. })));

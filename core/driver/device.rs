@@ -51,9 +51,8 @@ pub fn check(api: &Api, call: &'static str, result: CUresult) -> Result<()> {
 }
 
 pub fn find(api: &Api, ordinal: u32) -> Result<Device> {
-    let (mut count, mut handle, mut version, mut name) = (0, 0, 0, [0_u8; 256]);
-    // SAFETY: each pointer is to a live local of the type that the function writes. The name's last byte
-    // is kept back, so it stays a NUL.
+    let (mut count, mut handle) = (0, 0);
+    // SAFETY: each pointer is to a live local of the type that the function writes.
     unsafe {
         let started = (api.cuInit)(0);
         if started != CUresult::NO_DEVICE {
@@ -63,13 +62,23 @@ pub fn find(api: &Api, ordinal: u32) -> Result<Device> {
         if ordinal >= count as u32 {
             return Err(Error::NoDevice { ordinal, count: count as u32 });
         }
+        check(api, "cuDeviceGet", (api.cuDeviceGet)(&mut handle, ordinal as i32))?;
+    }
+    describe(api, handle)
+}
+
+/// Refuses a device or a driver that is too old.
+pub fn describe(api: &Api, handle: CUdevice) -> Result<Device> {
+    let (mut version, mut name) = (0, [0_u8; 256]);
+    // SAFETY: each pointer is to a live local of the type that the function writes. The name's last byte
+    // is kept back, so it stays a NUL.
+    unsafe {
         check(api, "cuDriverGetVersion", (api.cuDriverGetVersion)(&mut version))?;
         if version < OLDEST_DRIVER {
             let (major, minor) = (version / 1000, version % 1000 / 10);
             let reason = format!("only one for CUDA {major}.{minor}, which is too old");
             return Err(Error::NoDriver { reason });
         }
-        check(api, "cuDeviceGet", (api.cuDeviceGet)(&mut handle, ordinal as i32))?;
         check(
             api,
             "cuDeviceGetName",

@@ -2,8 +2,9 @@
 
 use super::{Context, Pinned};
 use crate::plain::{as_bytes, zeroed};
-use crate::sys::{self, CUevent, CUstream};
+use crate::sys::{self, CUcontext, CUevent, CUstream};
 use crate::{DevicePtr, Error, Plain, Result};
+use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ pub struct Stream(Arc<Shared>);
 struct Shared {
     context: Context,
     raw: CUstream,
+    borrowed: bool,
 }
 
 impl Stream {
@@ -22,7 +24,38 @@ impl Stream {
         let mut raw = CUstream::NULL;
         // SAFETY: `raw` is a live handle for the driver to fill.
         unsafe { call!(context, cuStreamCreate(&mut raw, sys::CU_STREAM_NON_BLOCKING)) }?;
-        Ok(Self(Arc::new(Shared { context: context.clone(), raw })))
+        Ok(Self(Arc::new(Shared { context: context.clone(), raw, borrowed: false })))
+    }
+
+    /// Borrows a `CUstream` or `cudaStream_t` from another library. It is never destroyed. Null is the
+    /// context's legacy default stream.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for a stream of another context, and for `CU_STREAM_PER_THREAD`.
+    ///
+    /// # Safety
+    /// `raw` must be a stream of the context's driver. It must not be destroyed until this value, its
+    /// clones and everything made from them are dropped, and every heap that a launch on it has used.
+    pub unsafe fn from_raw(context: &Context, raw: *mut c_void) -> Result<Self> {
+        let (raw, mut owner) = (CUstream(raw), CUcontext::NULL);
+        if raw == sys::CU_STREAM_PER_THREAD {
+            return Err(Error::invalid(
+                "CU_STREAM_PER_THREAD is another stream on each thread, so it cannot order a heap's \
+                 work. Borrow a stream that was created, or the legacy default stream",
+            ));
+        }
+        // SAFETY: the caller vouches for the stream, and the result goes to a live handle.
+        unsafe { call!(context, cuStreamGetCtx(raw, &mut owner)) }?;
+        if owner.0 != context.as_raw() {
+            return Err(Error::invalid("the stream to borrow belongs to another context"));
+        }
+        Ok(Self(Arc::new(Shared { context: context.clone(), raw, borrowed: true })))
+    }
+
+    /// The `CUstream`, for another library to use but not to destroy. It is valid while this value
+    /// lives. A simulator's means nothing to a real driver.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.raw().0
     }
 
     /// The context that the stream belongs to.
@@ -61,6 +94,14 @@ impl Stream {
 
     pub(crate) fn raw(&self) -> CUstream {
         self.0.raw
+    }
+
+    /// Whether work that is queued now goes into a graph instead.
+    pub(crate) fn is_captured(&self) -> Result<bool> {
+        let mut status = sys::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is alive, and the result goes to a live integer.
+        unsafe { call!(self.context(), cuStreamIsCapturing(self.raw(), &mut status)) }?;
+        Ok(status != sys::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
     pub(crate) fn check_context(&self, context: &Context, of: &str) -> Result<()> {
@@ -175,6 +216,9 @@ impl Stream {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        if self.borrowed {
+            return;
+        }
         // SAFETY: this is the last use of the handle. The driver lets queued work finish.
         self.context.clean_up(|api| unsafe { (api.cuStreamDestroy_v2)(self.raw) });
     }

@@ -2,15 +2,21 @@
 
 use super::{Heap, Step};
 use crate::driver::{lock, DeviceMemory};
-use crate::{Plain, Result, Stream};
+use crate::{Error, Plain, Result, Stream};
 use std::sync::{Arc, MutexGuard};
 
 #[derive(Default)]
 pub struct State {
     /// The other streams that have had a launch since the host's last turn.
-    visitors: Vec<Stream>,
+    visitors: Vec<Visitor>,
     /// Kept between packs to the host, for their rows' addresses and offsets.
     pub index: Option<DeviceMemory>,
+}
+
+struct Visitor {
+    stream: Stream,
+    /// Its wait for the heap's stream went into a graph, and so holds for no launch outside it.
+    captured: bool,
 }
 
 /// While it lasts no launch is queued, and work on the heap's stream comes after all earlier ones.
@@ -20,10 +26,25 @@ pub struct Turn<'a> {
 }
 
 impl Heap {
+    /// Makes the heap's stream wait for the launches so far that use the heap on other streams. It does
+    /// not block.
+    ///
+    /// The heap's own operations do that themselves. Call this before work that cuheap does not see: a
+    /// capture of the heap's stream, a graph's replay, or another library's kernel that reads blocks.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] during a capture, if one of those launches is outside it.
+    pub fn enqueue_join(&self) -> Result<()> {
+        self.take_turn().map(drop)
+    }
+
     pub(crate) fn take_turn(&self) -> Result<Turn<'_>> {
         let mut state = lock(&self.0.state);
         for visitor in &state.visitors {
-            self.order(visitor, self.stream())?;
+            // A wait inside a graph does not cover a launch from before the capture.
+            if self.order(&visitor.stream, self.stream())? && !visitor.captured {
+                return Err(across_capture());
+            }
         }
         state.visitors.clear();
         Ok(Turn { heap: self, state })
@@ -39,14 +60,12 @@ impl Heap {
         heaps.dedup_by_key(|heap| Arc::as_ptr(&heap.0));
         let visit = |heap: &'a Self| {
             let mut state = lock(&heap.0.state);
-            if !state
-                .visitors
-                .iter()
-                .chain([heap.stream()])
-                .any(|known| known.raw() == stream.raw())
-            {
-                heap.order(heap.stream(), stream)?;
-                state.visitors.push(stream.clone());
+            let is_this = |known: &Visitor| known.stream.raw() == stream.raw();
+            let has_waited = state.visitors.iter().any(|known| is_this(known) && !known.captured);
+            if !has_waited && stream.raw() != heap.stream().raw() {
+                let captured = heap.order(heap.stream(), stream)?;
+                state.visitors.retain(|known| !is_this(known));
+                state.visitors.push(Visitor { stream: stream.clone(), captured });
             }
             Ok(state)
         };
@@ -54,10 +73,25 @@ impl Heap {
     }
 
     /// Makes later work on `then` wait for the work so far on `first`. The caller holds the lock.
-    fn order(&self, first: &Stream, then: &Stream) -> Result<()> {
+    /// True if the wait went into a graph.
+    fn order(&self, first: &Stream, then: &Stream) -> Result<bool> {
+        // A wait into a capture would spoil it. One out of it would draw the other stream in, whose
+        // work would then not run.
+        let captured = first.is_captured()?;
+        if captured != then.is_captured()? {
+            return Err(across_capture());
+        }
         self.0.event.record(first)?;
-        then.enqueue_wait(&self.0.event)
+        then.enqueue_wait(&self.0.event).map(|()| captured)
     }
+}
+
+fn across_capture() -> Error {
+    Error::invalid(
+        "the heap's work cannot be ordered between the inside and the outside of a capture; nothing \
+         was run or freed. Call `enqueue_join` before the capture, capture the heap's stream, and use \
+         no stream, or buffer of a stream, that is outside it",
+    )
 }
 
 impl Turn<'_> {
@@ -70,7 +104,7 @@ impl Turn<'_> {
         self.stream().check_context(owner.context(), "buffer")?;
         match owner.raw() == self.stream().raw() {
             true => Ok(()),
-            false => self.heap.order(owner, self.stream()),
+            false => self.heap.order(owner, self.stream()).map(drop),
         }
     }
 

@@ -1,7 +1,8 @@
 //! Drains that stay on the device. Their sizes never visit the host, so queueing one does not block.
 
+use super::host::Then;
 use super::job::{read_outcome, validity_bytes};
-use super::Column;
+use super::{Column, Destination};
 use crate::layout::Outcome;
 use crate::{Buffer, DevicePtr, Error, Faults, Heap, Result};
 use std::fmt;
@@ -20,7 +21,7 @@ pub struct DeviceResult {
     capacity: u64,
 }
 
-/// How much of a [`DeviceResult`] a drain has filled.
+/// How much of a [`DeviceResult`] or a [`Destination`] a pack has filled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {
@@ -30,6 +31,12 @@ pub struct Summary {
     pub bytes: u64,
     /// What kernels had got wrong by then.
     pub faults: Faults,
+}
+
+impl Summary {
+    pub(super) fn of(outcome: Outcome) -> Self {
+        Self { rows: outcome.rows, bytes: outcome.bytes, faults: outcome.faults.into() }
+    }
 }
 
 impl DeviceResult {
@@ -57,7 +64,7 @@ impl DeviceResult {
         // SAFETY: the buffer holds one outcome.
         let outcome =
             unsafe { read_outcome(self.outcome.stream(), self.outcome.address(), self.capacity) }?;
-        Ok(Summary { rows: outcome.rows, bytes: outcome.bytes, faults: outcome.faults.into() })
+        Ok(Summary::of(outcome))
     }
 
     /// The rows' or blocks' bytes.
@@ -112,20 +119,18 @@ impl Heap {
         if result.outcome.stream().raw() != self.stream().raw() {
             return Err(Error::invalid("the result was made for another stream than the heap's"));
         }
-        let turn = self.take_turn()?;
-        let mut job = turn.job(column)?;
-        (job.values, job.byte_capacity) = (result.values.address(), result.values.len() as u64);
-        (job.sources, job.row_capacity) =
-            (result.addresses.address(), result.addresses.len() as u64);
-        (job.offsets, job.validity) = (result.offsets.address(), result.validity.address());
-        job.outcome = result.outcome.address();
+        self.stream().check_context(result.outcome.stream().context(), "result")?;
+        let to = Destination {
+            values: result.values.address(),
+            bytes: result.values.len() as u64,
+            rows: result.addresses.len() as u64,
+            offsets: result.offsets.address(),
+            addresses: result.addresses.address(),
+            validity: result.validity.address(),
+            outcome: result.outcome.address(),
+        };
         result.capacity = self.capacity();
         // SAFETY: the capacities are the buffers' own, and buffers wait before they go.
-        unsafe {
-            turn.enqueue_count(&job)?;
-            turn.enqueue_measure(&job)?;
-            turn.enqueue_copy(&job)?;
-            turn.enqueue_free(&job)
-        }
+        unsafe { self.enqueue_pack(column, &to, Then::Free) }
     }
 }

@@ -21,7 +21,7 @@ pub struct Packed {
 }
 
 #[derive(PartialEq)]
-enum Then {
+pub enum Then {
     Keep,
     Free,
 }

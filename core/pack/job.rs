@@ -86,7 +86,11 @@ pub unsafe fn read_outcome(
     capacity: u64,
 ) -> Result<Outcome> {
     // SAFETY: as the caller promises.
-    let outcome: Outcome = unsafe { stream.read_one(at) }?;
+    judge(unsafe { stream.read_one(at) }?, capacity)
+}
+
+/// Turns a bad outcome into its error.
+pub fn judge(outcome: Outcome, capacity: u64) -> Result<Outcome> {
     match outcome.status {
         layout::STATUS_PACKED => Ok(outcome),
         layout::STATUS_OUT_OF_MEMORY => {

@@ -1,7 +1,10 @@
 //! Packing: a heap's blocks, or the rows of a column, brought together in one place.
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod blocks;
 mod column;
+mod destination;
 mod device;
 mod host;
 mod index;
@@ -10,5 +13,6 @@ mod rows;
 
 pub use blocks::{Block, Blocks};
 pub use column::Column;
+pub use destination::Destination;
 pub use device::{DeviceResult, Summary};
 pub use rows::Rows;

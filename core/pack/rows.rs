@@ -7,11 +7,13 @@ use crate::{DevicePtr, Faults, Plain};
 use once_cell::sync::OnceCell;
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 /// A copy of a column's rows, in its order and in the layout of an Arrow large list. It lives in pinned
 /// host memory.
 pub struct Rows<T> {
-    packed: Packed,
+    /// Arrow arrays share it.
+    pub(super) packed: Arc<Packed>,
     /// The rows that are not null, by address. Sorted when it is first needed.
     by_address: OnceCell<Vec<usize>>,
     element: PhantomData<T>,
@@ -19,7 +21,7 @@ pub struct Rows<T> {
 
 impl<T: Plain> Rows<T> {
     pub(super) fn new(packed: Packed) -> Self {
-        Self { packed, by_address: OnceCell::new(), element: PhantomData }
+        Self { packed: Arc::new(packed), by_address: OnceCell::new(), element: PhantomData }
     }
 
     /// The number of rows, null ones included.

@@ -29,11 +29,14 @@ pub enum Needs {
     Nothing,
     Gpu,
     GpuAndNvcc,
+    TwoGpus,
     /// The simulator, whatever the backend is.
     Simulator,
     /// Their binaries, which `cargo test` builds unless it is told to build less.
     Examples,
-    /// It loses its context, so on a GPU it gets a process of its own.
+    GpuAndExamples,
+    /// It loses its context, or captures a stream, which any other case's `Drop` would spoil. So on a
+    /// GPU it gets a process of its own.
     OwnProcess,
     GpuInOwnProcess,
 }
@@ -42,9 +45,8 @@ pub enum Needs {
 macro_rules! cases {
     ($($needs:ident: [$($case:ident),* $(,)?]),* $(,)?) => {
         pub fn trials() -> Vec<libtest_mimic::Trial> {
-            let module = module_path!().trim_start_matches("cases::");
             vec![$($($crate::harness::trial(
-                format!("{module}::{}", stringify!($case)),
+                format!("{}::{}", module_path!().trim_start_matches("cases::"), stringify!($case)),
                 $crate::harness::Needs::$needs,
                 $case,
             ),)*)*]
@@ -59,6 +61,8 @@ pub fn trial(name: String, needs: Needs, case: fn(&Backend)) -> Trial {
         Needs::GpuAndNvcc => {
             BACKEND.is_gpu() && Command::new("nvcc").arg("--version").output().is_ok()
         }
+        Needs::TwoGpus => BACKEND.is_gpu() && cuheap::Context::new(1).is_ok(),
+        Needs::GpuAndExamples => BACKEND.is_gpu() && example("ragged").exists(),
         Needs::Examples => example("ragged").exists(),
     };
     let run = {
@@ -167,7 +171,15 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn new(backend: &Backend, source: &crate::common::Source, bytes: u64) -> Self {
-        let stream = backend.context.stream().unwrap();
+        Self::on(backend.context.stream().unwrap(), backend, source, bytes)
+    }
+
+    pub fn on(
+        stream: cuheap::Stream,
+        backend: &Backend,
+        source: &crate::common::Source,
+        bytes: u64,
+    ) -> Self {
         let heap = cuheap::Heap::new(&stream, bytes).unwrap();
         Self { module: backend.load(&heap, source).unwrap(), stream, heap }
     }

@@ -8,11 +8,14 @@ mod harness;
 mod model;
 
 mod crashes;
+mod destinations;
 mod drivers;
 mod embedding;
 mod examples;
 mod exhaustion;
+mod foreign;
 mod founding;
+mod graphs;
 mod inspecting;
 mod jobs;
 mod language;
@@ -49,6 +52,8 @@ fn main() -> std::process::ExitCode {
         language::trials,
         records::trials,
         embedding::trials,
+        destinations::trials,
+        graphs::trials,
         vectors::trials,
         inspecting::trials,
         jobs::trials,
