@@ -57,9 +57,12 @@ impl Module {
     pub fn global(&self, name: &str) -> Result<Global> {
         let symbols: Vec<_> = self.0.declarations.variables.iter().map(String::as_str).collect();
         let resolved = names::resolve(name, &symbols);
-        // A simulator image declares no variables, so an unknown name is still worth a try.
+        // A simulator image declares no variables, so an unknown name is still worth a try. Not so
+        // a function's, for which the driver does not say "not found", or one that we link in.
         let symbol = resolved.as_ref().map_or(name, |&index| symbols[index]);
-        match if symbol.is_empty() { None } else { self.0.loaded.variable(symbol)? } {
+        let askable = resolved.is_ok()
+            || !(name.is_empty() || is_provided(name) || self.0.declarations.has_function(name));
+        match if askable { self.0.loaded.variable(symbol)? } else { None } {
             Some((address, size)) => {
                 Ok(Global { module: self.clone(), name: name.into(), address, size })
             }

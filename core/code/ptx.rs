@@ -13,6 +13,14 @@ pub struct Declarations {
     pub layouts: Vec<u32>,
 }
 
+impl Declarations {
+    pub fn has_function(&self, symbol: &str) -> bool {
+        let kernels = self.kernels.iter().map(|kernel| &kernel.name);
+        let mut names = kernels.chain(&self.defined_functions).chain(&self.external_functions);
+        names.any(|name| name == symbol)
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Entry {
     pub name: String,

@@ -94,7 +94,7 @@ fn an_unknown_name_lists_the_known_ones(backend: &Backend) {
         &["`take_ticket`", "outer::take_tickets", "shared_row"],
     );
     assert_error(module.kernel("overloaded"), &["_Z10overloadedPi", "_Z10overloadedPf"]);
-    for name in ["", "nothing", "stderr", "shared_row"] {
+    for name in ["", "nothing", "stderr", "shared_row", "malloc", "cuheap_bound_heap"] {
         assert!(matches!(module.global(name), Err(Error::UnknownName { .. })), "{name}");
     }
     assert_error(module.global("a\0b"), &["NUL"]);

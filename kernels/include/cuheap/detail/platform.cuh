@@ -49,6 +49,7 @@ enum class Order { relaxed, acquire, release, acq_rel };
 CUHEAP_DEVICE void fence() {}
 CUHEAP_DEVICE u32 lane_id() { return sim::lane->index; }
 CUHEAP_DEVICE u32 lanes_below() { return (1u << lane_id()) - 1; }
+CUHEAP_DEVICE u32 own_lane() { return 1u << lane_id(); }
 CUHEAP_DEVICE u32 place_hint() { return sim::lane->place; }
 CUHEAP_DEVICE u32 clock_hint() { return static_cast<u32>(clock64()); }
 CUHEAP_DEVICE float reciprocal(float x) { return 1 / x; }
@@ -100,6 +101,12 @@ CUHEAP_DEVICE u32 lanes_below() {
   u32 lanes;
   asm("mov.u32 %0, %%lanemask_lt;" : "=r"(lanes));
   return lanes;
+}
+
+CUHEAP_DEVICE u32 own_lane() {
+  u32 lane;
+  asm("mov.u32 %0, %%lanemask_eq;" : "=r"(lane));
+  return lane;
 }
 
 // Differs between SMs in its low seven bits, and between an SM's warps above them. It can change
@@ -160,7 +167,11 @@ template <class T> CUHEAP_DEVICE T load_constant(const T *at) { return __ldg(at)
 // Lets other lanes and warps run. Every wait loop calls it.
 CUHEAP_DEVICE void pause(u32 nanoseconds = 64) { __nanosleep(nanoseconds); }
 
-CUHEAP_DEVICE u32 active_lanes() { return __activemask(); }
+// The lanes that make a call together. Two calls by one warp can later run as one, each with its
+// own mask. `ptxas` takes a bare `activemask` to be the same in all running lanes, and its votes
+// and matches would then mix the two calls. Adding the lane's own bit hides that origin.
+CUHEAP_DEVICE u32 active_lanes() { return __activemask() | own_lane(); }
+
 CUHEAP_DEVICE u32 ballot(u32 lanes, bool vote) { return __ballot_sync(lanes, vote); }
 CUHEAP_DEVICE bool any_lane(u32 lanes, bool vote) { return __any_sync(lanes, vote); }
 CUHEAP_DEVICE u32 lanes_matching(u32 lanes, u32 key) { return __match_any_sync(lanes, key); }
@@ -226,8 +237,7 @@ template <class T> CUHEAP_DEVICE u32 random_bit(T bits) {
 //
 // Every warp operation within one `malloc` or `free` names all the lanes that made the call, and
 // none of them leaves a loop before the others. A mask that differs between lanes makes the
-// hardware run them one after another, and a vote of some lanes while the rest wait at another
-// hangs an H100.
+// hardware run them one after another.
 struct Group {
   u32 peers;
 
