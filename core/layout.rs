@@ -8,17 +8,18 @@ pub const VERSION: u32 = 1;
 pub const GRANULE_BYTES: u64 = 16;
 pub const CLASS_COUNT: u64 = 44;
 pub const MAX_STRIPES: u64 = 256;
+const POOL_PARTS: u64 = 8;
 /// A cursor has 23 bits for a page.
 pub const MAX_PAGES: u64 = 1 << 23;
-pub const CONTROL_BYTES: u64 = (7 + CLASS_COUNT) * 128;
+pub const CONTROL_BYTES: u64 = (6 + POOL_PARTS + CLASS_COUNT) * 128;
 pub const STATE_WORDS: u64 = 8;
 pub const STRIPE_BYTES: u64 = 384;
 pub const PARTIAL_BYTES: u64 = 16;
-pub const AUDIT_BYTES: u64 = 8 + CLASS_COUNT * 8 + 2 * 4;
+pub const AUDIT_BYTES: u64 = 8 + CLASS_COUNT * 8 + POOL_PARTS * 4 + 8;
 pub const PACK_THREADS: u32 = 256;
 
 /// A page's state has its kind above this many bits.
-pub const KIND_SHIFT: u32 = 24;
+pub const KIND_SHIFT: u32 = 26;
 pub const STATE_FREE: u32 = 0;
 pub const STATE_SPAN_HEAD: u32 = 1 << KIND_SHIFT;
 pub const STATE_SPAN_TAIL: u32 = 2 << KIND_SHIFT;

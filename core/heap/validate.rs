@@ -7,7 +7,7 @@ use crate::{Error, Result};
 /// For each `Flaw` from 1 on, its C++ name and its words. `#` stands for where it is.
 pub const FLAWS: &[(&str, &str)] = &[
     ("layout_copy", "the heap's description of itself has changed"),
-    ("cursor_state", "a cursor of size class # is neither idle nor open"),
+    ("cursor_state", "a cursor of size class # is neither asleep nor open"),
     ("cursor_target", "a cursor of size class # holds slots outside that class's slabs"),
     ("page_kind", "page # is of no known kind"),
     ("stray_live_bit", "page # has a live slot that does not exist"),

@@ -68,7 +68,7 @@ impl Turn<'_> {
     pub(super) unsafe fn enqueue_free(&self, job: &Job) -> Result<()> {
         let cursors = (u64::from(self.heap.layout().stripe_mask) + 1) * CLASS_COUNT;
         let (step, threads) = match job.all_blocks {
-            0 => (Step::FreeRows, job.rows.max(cursors)),
+            0 => (Step::FreeRows, job.rows + cursors.next_multiple_of(layout::PACK_THREADS.into())),
             _ => (Step::FreeAll, self.heap.page_walkers()),
         };
         // SAFETY: as the caller promises.

@@ -71,7 +71,8 @@ impl Arena {
             self.launch("fill_cells", 0, plan.cells, 256, &[&plan, &self.cells, &self.tallies])?;
             self.streams[0].synchronize()?;
         }
-        for salt in 0..2 {
+        // A launch on another stream waits for the heap's, so that one comes last.
+        for salt in [1, 0] {
             let (plan, block) = (Plan { salt, ..plan }, 32 << random.below(4));
             self.launch(
                 "storm",

@@ -62,11 +62,12 @@ CUHEAP_DEVICE void for_each_live_slot(const Layout &heap, u32 page, u32 state, V
   for (u32 base = 0; base < words; base += warp_lanes) {
     const u32 word = base + lane_id();
     const u32 mine = word < words ? *live_word(heap, page, word * 32) : 0;
-    for (u32 left = ballot(all_lanes, mine != 0); left != 0; left &= left - 1) {
-      const u32 bits = shuffle(all_lanes, mine, lowest_bit(left));
+    if (!any_lane(all_lanes, mine != 0)) continue;
+#pragma unroll 8
+    for (u32 i = 0; i < smaller(words - base, warp_lanes); ++i) {
+      const u32 bits = shuffle(all_lanes, mine, i);
       if (bits >> lane_id() & 1)
-        visit((base + lowest_bit(left)) * 32 + lane_id(),
-              before + count_bits(bits & lanes_below()));
+        visit((base + i) * 32 + lane_id(), before + count_bits(bits & lanes_below()));
       before += count_bits(bits);
     }
   }

@@ -29,8 +29,8 @@ enum Flaw : u32 {
 struct Audit {
   u64 flaw; // The complement of a `Flaw` above the page, class or word that has it; or zero.
   u64 holders[class_count];
-  u32 free_pages;
-  u32 active_cursors;
+  u32 free_pages[pool_parts];
+  u64 active_cursors;
 };
 
 struct Audited {
@@ -52,7 +52,7 @@ CUHEAP_DEVICE void audit_cursor(const Layout &heap, const Audited &job, u32 size
       !active)
     return;
   fetch_add<Order::relaxed>(job.audit->holders + size_class, cursor_holder);
-  fetch_add<Order::relaxed>(&job.audit->active_cursors, 1u);
+  fetch_add<Order::relaxed>(&job.audit->active_cursors, 1ull);
   const u32 capacity = slab_capacity(heap, size_class);
   for (u32 ticket = cursor_next(cursor); ticket < cursor_limit(cursor);) {
     const u32 page = cursor_page(cursor) + ticket / capacity;
@@ -79,7 +79,10 @@ CUHEAP_DEVICE void audit_slots(const Layout &heap, const Audited &job, u32 page,
   }
   if (!is_slab(state)) return;
   const u32 room = room_of(state);
-  require(job, room < capacity && live + job.promised[page] + room == capacity, slab_count, page);
+  require(job,
+          room < capacity && resume_of(state) < capacity &&
+              live + job.promised[page] + room == capacity,
+          slab_count, page);
   require(job, (room != 0) == ((state & state_listed) != 0), list_membership, page);
   if (room != 0) fetch_add<Order::relaxed>(job.audit->holders + size_class, slab_holder);
 }
@@ -102,7 +105,7 @@ CUHEAP_DEVICE void audit_page(const Layout &heap, const Audited &job, u32 page) 
                  *page_state(heap, page + 1) == (state_span_tail | (distance + 1))),
             span_shape, page);
   } else if (state == state_free) {
-    fetch_add<Order::relaxed>(&job.audit->free_pages, 1u);
+    fetch_add<Order::relaxed>(job.audit->free_pages + page / 64 % pool_parts, 1u);
   } else if (!require(job,
                       is_slab(state) &&
                           slot_bytes(class_of_state(state)) <= largest_slot_bytes(heap),
@@ -155,9 +158,11 @@ CUHEAP_DEVICE void audit_totals(const Layout &heap, const Audited &job) {
                 (holders == 0 || (control.held_classes.value & bit_for(size_class))),
             holder_count, size_class);
   }
-  const u64 pool = control.pool.value;
-  require(job, free_pages(pool) == job.audit->free_pages && (pool & pool_frozen) == 0, pool_count,
-          0);
+  for (u32 part = 0; part < pool_parts; ++part) {
+    const u64 pool = control.pool[part].value;
+    require(job, free_pages(pool) == job.audit->free_pages[part] && (pool & pool_frozen) == 0,
+            pool_count, 0);
+  }
   require(job, control.active_cursors.value == job.audit->active_cursors, cursor_count, 0);
 }
 

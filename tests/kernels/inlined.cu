@@ -56,7 +56,7 @@ extern "C" __global__ void damage(Layout heap, unsigned flaw, void *small, void 
     heap.control->classes[size_class].holders += 1;
     break;
   case 13:
-    heap.control->pool.value -= 1;
+    *pool_part(heap, 0) -= 1;
     break;
   case 14:
     heap.control->active_cursors.value += 1;

@@ -28,6 +28,10 @@ public:
   CUHEAP_DEVICE bool is_pending() const { return size_class() != no_class; }
   CUHEAP_DEVICE bool has_failed() const { return bits_ >> 31; }
 
+  // After three rounds among holes that were crowded or few, new slabs are the better way.
+  CUHEAP_DEVICE bool is_impatient() const { return (bits_ >> 29 & 3) == 3; }
+  CUHEAP_DEVICE void count_round() { bits_ += is_impatient() ? 0 : 1u << 29; }
+
   CUHEAP_DEVICE void finish() { bits_ = no_class << 16; }
 
   // Fails if there is no class left to try.
@@ -69,7 +73,7 @@ CUHEAP_DEVICE void *allocate(const Layout &heap, u64 size, u64 align) {
   u64 drawn = group.leads() ? Cursor(heap, size_class, stripe).draw(group.count()) : 0;
   drawn = shuffle(lanes, drawn, group.leader());
   const u32 ticket = cursor_next(drawn) + group.rank();
-  if (any_lane(lanes, ticket >= cursor_limit(drawn) || (drawn & cursor_scattered) != 0))
+  if (any_lane(lanes, ticket >= cursor_limit(drawn)))
     return cuheap_allocate_slots(resident(heap), lanes, Request(u32(size), u32(align), size_class),
                                  stripe, drawn);
 

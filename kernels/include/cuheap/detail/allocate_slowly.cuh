@@ -40,9 +40,11 @@ CUHEAP_SLOW_PATH void *cuheap_allocate_slots(const Layout &heap, u32 lanes, Requ
     // A leader may have a cursor to refill, so first every leader does what needs no waiting.
     Grant grant;
     if (request.is_pending() && group.leads()) {
-      grant = redeem(heap, request.size_class(), drawn, group.count());
-      if (grant.count() != group.count() && must_act(drawn))
-        grant = act_on_draw(heap, request.size_class(), stripe, group.count(), drawn);
+      grant = is_dormant(drawn) ? take_holes(heap, request.size_class(), group.count())
+                                : redeem(drawn, group.count());
+      if (grant.count() != group.count() && must_act(drawn) &&
+          (!grant.scattered() || request.is_impatient()))
+        grant = act_on_draw(heap, request.size_class(), stripe, group.count(), drawn, grant);
     }
     grant.share(lanes, group.leader());
     if (void *const claimed = claim_grant(heap, lanes, group.rank(), grant, request)) {
@@ -51,6 +53,7 @@ CUHEAP_SLOW_PATH void *cuheap_allocate_slots(const Layout &heap, u32 lanes, Requ
     }
     if (!any_lane(lanes, request.is_pending())) break;
 
+    if (grant.scattered()) request.count_round();
     if (request.is_pending() && group.leads() && grant.count() == 0 &&
         is_asleep(Cursor(heap, request.size_class(), stripe).settle()))
       stripe = find_stripe(heap, request.size_class(), stripe);

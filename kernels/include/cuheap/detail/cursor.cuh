@@ -1,27 +1,29 @@
 // Cursors: each stripe keeps promised slots of each class, and hands them out with one atomic add.
 //
-//   63   41  40       39      38          37    23  22   0
-//   | next | waking | short | scattered | limit   | page |
+//   63   41  40       39      38        37    23  22   0
+//   | next | waking | short | dormant | limit   | page |
 //
 // A request draws tickets by adding to `next`. Those below `limit` are slots, counted from `page`
-// through a run of new slabs; or, if `scattered`, promises of holes somewhere in that one slab.
+// through a run of new slabs.
 //
-//   idle       limit = 0. The lane that sets `waking` must fill the cursor.
-//   open       next <= limit.
-//   refilling  next > limit. The lane whose tickets crossed the limit must refill the cursor. The
+//   fresh      The word is zero. The lane that draws first must fill the cursor.
+//   dormant    Requests take holes. The lane that sets `waking` must fill the cursor.
+//   open       0 < limit, and next <= limit.
+//   refilling  Anything else. The lane whose tickets crossed the limit must refill the cursor. The
 //              others wait, and draw again.
 //
-// A cursor that is not idle is active, and is a holder of its class.
+// A fresh or dormant cursor is asleep. Any other is active, and is a holder of its class.
 #pragma once
 
-#include "slab.cuh"
+#include "holes.cuh"
 
 namespace cuheap {
 namespace detail {
 
 constexpr u32 cursor_limit_shift = 23;
 constexpr u32 cursor_max_limit = (1u << 15) - 1;
-constexpr u64 cursor_scattered = 1ull << 38;
+constexpr u64 cursor_fresh = 0;
+constexpr u64 cursor_dormant = 1ull << 38;
 constexpr u64 cursor_short = 1ull << 39; // The last refill fell far short: waiting would be slow.
 constexpr u64 cursor_waking = 1ull << 40;
 constexpr u32 cursor_next_shift = 41;
@@ -38,9 +40,10 @@ CUHEAP_DEVICE u64 tickets(u32 count) { return u64(count) << cursor_next_shift; }
 CUHEAP_DEVICE bool is_open(u64 cursor) {
   return cursor_limit(cursor) != 0 && cursor_next(cursor) <= cursor_limit(cursor);
 }
-CUHEAP_DEVICE bool is_asleep(u64 cursor) {
-  return cursor_limit(cursor) == 0 && (cursor & cursor_waking) == 0;
+CUHEAP_DEVICE bool is_dormant(u64 cursor) {
+  return (cursor & (cursor_dormant | cursor_waking)) == cursor_dormant;
 }
+CUHEAP_DEVICE bool is_asleep(u64 cursor) { return cursor == cursor_fresh || is_dormant(cursor); }
 
 // One stripe's cursor for one class.
 class Cursor {
@@ -59,23 +62,26 @@ public:
   // Ends a refill. The caller has made a fence since it got the slots.
   CUHEAP_DEVICE void open(u64 cursor) const { store(word(), cursor); }
 
-  // True if the caller must now fill the cursor. On one that is not idle the bit means nothing.
+  // True if the caller must now fill the cursor. On one that is not asleep the bit means nothing.
   CUHEAP_DEVICE bool wake() const {
-    if (!is_asleep(fetch_or<Order::acquire>(word(), cursor_waking))) return false;
-    fetch_add<Order::relaxed>(&heap_.control->active_cursors.value, 1u);
-    fetch_or<Order::relaxed>(active_word(), bit_for(stripe_));
-    add_holder(heap_, class_, cursor_holder);
-    return true;
+    return is_asleep(fetch_or<Order::acquire>(word(), cursor_waking));
   }
 
-  // Ends a refill that has no slots.
-  CUHEAP_DEVICE void retire() const {
+  // Begins the refill of a cursor that was asleep. Returns the class's holders.
+  CUHEAP_DEVICE u64 activate() const {
+    fetch_add<Order::relaxed>(&heap_.control->active_cursors.value, 1u);
+    fetch_or<Order::relaxed>(active_word(), bit_for(stripe_));
+    return add_holder(heap_, class_, cursor_holder) + cursor_holder;
+  }
+
+  // Ends a refill that has no slots, and leaves the cursor fresh or dormant.
+  CUHEAP_DEVICE void retire(u64 asleep) const {
     // Release: a flush that skips this cursor must see its slots in their slabs.
     fence();
     drop_holder(heap_, class_, cursor_holder);
     fetch_and<Order::relaxed>(active_word(), ~bit_for(stripe_));
     fetch_add<Order::relaxed>(&heap_.control->active_cursors.value, ~0u);
-    store<Order::release>(word(), 0ull);
+    store<Order::release>(word(), asleep);
   }
 
   // Waits for the refill or flush that is under way, if any, and returns the cursor. The lane that
@@ -97,17 +103,17 @@ public:
         cursor = settle();
         refills += 1;
       } else if (close(cursor)) {
-        return empty(cursor);
+        return empty(cursor, cursor_fresh);
       }
     }
   }
 
-  // Flushes the cursor if it holds a whole new slab and is not busy.
+  // Sends requests to holes, if the cursor holds a whole new slab and is not busy.
   CUHEAP_DEVICE void trim() const {
     u64 cursor = load(word());
-    if (is_open(cursor) && (cursor & cursor_scattered) == 0 &&
+    if (is_open(cursor) &&
         cursor_limit(cursor) - cursor_next(cursor) >= slab_capacity(heap_, class_) && close(cursor))
-      empty(cursor);
+      empty(cursor, cursor_dormant);
   }
 
 private:
@@ -118,10 +124,10 @@ private:
     return cursor == open;
   }
 
-  CUHEAP_DEVICE void empty(u64 cursor) const {
+  CUHEAP_DEVICE void empty(u64 cursor, u64 asleep) const {
     give_back_supply(heap_, class_, {cursor_page(cursor), cursor_limit(cursor)},
                      cursor_next(cursor));
-    retire();
+    retire(asleep);
   }
 
   CUHEAP_DEVICE u64 *active_word() const {

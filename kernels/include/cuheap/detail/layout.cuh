@@ -21,6 +21,7 @@ constexpr u32 granule_shift = 4; // Blocks start on 16-byte granules.
 constexpr u32 granule_bytes = 1u << granule_shift;
 constexpr u32 class_count = 44;
 constexpr u32 max_stripes = 256;
+constexpr u32 pool_parts = 8;
 constexpr u32 no_page = ~0u;
 constexpr u32 state_words = 8; // In a page's record, before the live bits.
 
@@ -71,12 +72,12 @@ struct alignas(128) ClassRecord {
 };
 
 struct Control {
-  Alone<Layout> layout;      // See `resident`.
-  Alone<u64> pool;           // See pool.cuh.
-  Alone<u64> rover;          // Where the next search for pages starts.
-  Alone<u64> missing_run;    // A run length that the pool, at one version, was shown to lack.
-  Alone<u64> held_classes;   // A hint: the classes that have holders.
-  Alone<u32> active_cursors; // See cursor.cuh.
+  Alone<Layout> layout;        // See `resident`.
+  Alone<u64> pool[pool_parts]; // See pool.cuh.
+  Alone<u64> rover;            // Where the next search for pages starts.
+  Alone<u64> missing_run;      // A run length that the pool, at one version, was shown to lack.
+  Alone<u64> held_classes;     // A hint: the classes that have holders.
+  Alone<u32> active_cursors;   // See cursor.cuh.
   Alone<FaultLog> faults;
   ClassRecord classes[class_count];
 };
@@ -100,16 +101,18 @@ CUHEAP_DEVICE const Layout &resident(const Layout &heap) {
 
 // A page's state is one word, so that an atomic on the count also sees the class:
 //
-//   31      24  23       22     0
-//   | kind    | listed | number |
+//   31   26  25       24     13  12    0
+//   | kind | listed | resume   | room  |
 //
-// For a slab, number is its room: slots that are neither live nor promised to a cursor or a lane.
+// A slab's room is its slots that are neither live nor promised to a cursor or a lane.
 //   room = capacity - live - promised
 //   room > 0  <=>  the slab is listed, or the lane that made the first room is listing it
 //   listed     =>  the slab is a holder, and is in its class's page set but for a moment
-// For a span's later pages, number is the distance back to its first.
-constexpr u32 kind_shift = 24;
-constexpr u32 state_listed = 1u << 23;
+// `resume` is a hint: the slot at which the next search for holes should start.
+// A span's later pages have the distance back to its first in place of the last two.
+constexpr u32 kind_shift = 26;
+constexpr u32 resume_shift = 13;
+constexpr u32 state_listed = 1u << 25;
 constexpr u32 state_number = state_listed - 1;
 constexpr u32 state_free = 0;
 constexpr u32 state_span_head = 1u << kind_shift;
@@ -122,7 +125,8 @@ CUHEAP_DEVICE u32 slab_state(u32 size_class) {
 CUHEAP_DEVICE u32 class_of_state(u32 state) { return (state >> kind_shift) - first_slab_kind; }
 CUHEAP_DEVICE bool is_slab(u32 state) { return class_of_state(state) < class_count; }
 CUHEAP_DEVICE bool is_span_tail(u32 state) { return (state & ~state_number) == state_span_tail; }
-CUHEAP_DEVICE u32 room_of(u32 state) { return state & state_number; }
+CUHEAP_DEVICE u32 room_of(u32 state) { return state & ((1u << resume_shift) - 1); }
+CUHEAP_DEVICE u32 resume_of(u32 state) { return (state & state_number) >> resume_shift; }
 
 CUHEAP_DEVICE u32 page_bytes(const Layout &heap) { return 1u << heap.page_shift; }
 CUHEAP_DEVICE u64 arena_bytes(const Layout &heap) { return u64(heap.pages) << heap.page_shift; }

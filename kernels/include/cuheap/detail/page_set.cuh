@@ -1,7 +1,7 @@
 // A concurrent set of pages: a bitmap, under two levels that say which words are worth reading.
 //
-// The upper levels are hints that become true once every update has finished; no null rests on
-// them.
+// The upper levels are hints, and no null rests on them. Once every update has finished they lead
+// to each page in the set. A search takes back those that lead nowhere.
 #pragma once
 
 #include "faults.cuh"
@@ -31,16 +31,14 @@ public:
     if (fetch_or<Order::relaxed>(leaf(word), bits) == 0) hint(word);
   }
 
-  // Returns those of `bits` that were in the set.
+  // Returns those of `bits` that were in the set. The caller tidies, once nobody waits for it.
   CUHEAP_DEVICE u64 remove(u32 word, u64 bits) const {
-    const u64 old = fetch_and<Order::acquire>(leaf(word), ~bits);
-    tidy(word, old, bits);
-    return old & bits;
+    return fetch_and<Order::acquire>(leaf(word), ~bits) & bits;
   }
 
-  // Finishes a removal of `bits` from a leaf word that held `old`. The caller has acquired since.
-  CUHEAP_DEVICE void tidy(u32 word, u64 old, u64 bits) const {
-    if (old != 0 && (old & ~bits) == 0) unhint(word);
+  // Takes back the hints at a leaf word, if it is empty.
+  CUHEAP_DEVICE void tidy(u32 word) const {
+    if (load(leaf(word)) == 0) unhint(word);
   }
 
   // The first leaf word from `word` on that seems to hold a page, or `no_word`.
@@ -53,24 +51,26 @@ public:
     return no_word;
   }
 
-  // Some page that was in the set a moment ago, or `no_page`, also when a hint misled.
+  // Some page that was in the set a moment ago, or `no_page` if the set seems empty.
   CUHEAP_DEVICE u32 sample() const {
     const u32 tops = (leaf_words(heap_) + 4095) / 4096;
-    u32 word = tops == 1 ? 0 : random_below(tops) * 4096;
-    u64 bits = load(top(word));
-    for (u32 tried = 1; bits == 0; ++tried) {
-      if (tried == tops) return no_page;
-      word = word + 4096 == tops * 4096 ? 0 : word + 4096;
-      bits = load(top(word));
+    u32 section = tops == 1 ? 0 : random_below(tops);
+    for (u32 empty = 0; empty < tops;) {
+      u64 bits = load(top(section * 4096));
+      if (bits == 0) {
+        section = section + 1 == tops ? 0 : section + 1;
+        empty += 1;
+        continue;
+      }
+      u32 word = section * 4096 + random_bit(bits) * 64;
+      bits = load(middle(word));
+      if (bits != 0) {
+        word += random_bit(bits);
+        bits = load(leaf(word));
+        if (bits != 0) return word * 64 + random_bit(bits);
+      }
+      unhint(word);
     }
-    word += random_bit(bits) * 64;
-    bits = load(middle(word));
-    if (bits != 0) {
-      word += random_bit(bits);
-      bits = load(leaf(word));
-      if (bits != 0) return word * 64 + random_bit(bits);
-    }
-    unhint(word);
     return no_page;
   }
 

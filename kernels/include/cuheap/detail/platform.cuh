@@ -1,8 +1,8 @@
 // Integer types, atomics and warp operations: the only header that names a GPU intrinsic.
 //
 // The headers in this folder include each other in one order:
-//   platform, poison, layout, size_class, registry, faults, page_set, pool, slab, cursor, request,
-//   claim, span, allocate, release, resize, allocate_slowly, release_slowly
+//   platform, poison, layout, size_class, registry, faults, page_set, pool, slab, holes, cursor,
+//   request, claim, span, allocate, release, resize, allocate_slowly, release_slowly
 #pragma once
 
 #define CUHEAP_DEVICE __device__ __forceinline__

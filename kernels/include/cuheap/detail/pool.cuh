@@ -9,6 +9,9 @@
 //
 // A page is counted before it enters the pool's set and uncounted after it has left, so a count of
 // zero proves that there is none. Every change of the count changes the version.
+//
+// The word is the sum of several parts, since frees would queue for one. A sum is the word as it
+// was at some moment only if a second one, after a fence, is equal.
 #pragma once
 
 #include "page_set.cuh"
@@ -21,6 +24,17 @@ constexpr u64 pool_version_step = pool_frozen << 1;
 
 CUHEAP_DEVICE u32 free_pages(u64 pool) { return static_cast<u32>(pool & (pool_frozen - 1)); }
 CUHEAP_DEVICE u64 pool_version(u64 pool) { return pool & ~(pool_version_step - 1); }
+
+CUHEAP_DEVICE u64 *pool_part(const Layout &heap, u32 page) {
+  return &heap.control->pool[page / 64 % pool_parts].value;
+}
+
+CUHEAP_DEVICE u64 read_pool(const Layout &heap) {
+  u64 sum = 0;
+#pragma unroll
+  for (u32 part = 0; part < pool_parts; ++part) sum += load(&heap.control->pool[part].value);
+  return sum;
+}
 
 struct Run {
   u32 first;
@@ -49,15 +63,28 @@ CUHEAP_DEVICE void insert_run(const Layout &heap, u32 page, u32 end) {
     PageSet(heap, pool_set).insert(page / 64, run_bits(page, end));
 }
 
+// Counts a run's pages as free, for a `sign` of 1, or uncounts them, for -1.
+CUHEAP_DEVICE void count_run(const Layout &heap, Run run, int sign) {
+  const u32 end = run.first + run.pages;
+#pragma unroll 1
+  for (u32 page = run.first; page < end; page = (page | 63) + 1) {
+    const int pages = static_cast<int>(smaller((page | 63) + 1, end) - page);
+    fetch_add<Order::relaxed>(pool_part(heap, page), pool_version_step + sign * pages);
+  }
+}
+
+// Keeps the rover near the pages in use, which leaves the arena's end whole for long spans. With no
+// slack it would keep meeting the runs that cursors hold, and find only short ones between them.
+CUHEAP_OUTLINED void recall_rover(const Layout &heap) {
+  const u64 rover = load(&heap.control->rover.value);
+  const u32 used = heap.pages - smaller(free_pages(read_pool(heap)), heap.pages);
+  if (static_cast<u32>(rover) > 2 * used + heap.pages / 8) start_next_lap(heap, rover);
+}
+
 // Returns pages whose states already say that they are free.
 CUHEAP_DEVICE void return_pages(const Layout &heap, Run run) {
-  const u64 pool =
-      fetch_add<Order::relaxed>(&heap.control->pool.value, pool_version_step + run.pages);
-  const u64 rover = load(&heap.control->rover.value);
+  count_run(heap, run, 1);
   insert_run(heap, run.first, run.first + run.pages);
-  // Keeping the rover within twice the pages in use leaves the arena's end whole for long spans.
-  const u32 used = heap.pages - free_pages(pool) - run.pages;
-  if (static_cast<u32>(rover) > 2 * used) start_next_lap(heap, rover);
 }
 
 // Gives every page of a run the same state.
@@ -95,6 +122,7 @@ CUHEAP_DEVICE u32 find_run(const Layout &heap, u32 from, u32 pages, u32 align, u
 }
 
 // Takes up to `most` pages that follow each other from `first`, or none if fewer than `least` do.
+// The caller must end with `finish_claim`.
 CUHEAP_DEVICE u32 claim_run(const Layout &heap, u32 first, u32 least, u32 most) {
   const PageSet pool(heap, pool_set);
   const u32 end = smaller(first + most, heap.pages);
@@ -111,14 +139,18 @@ CUHEAP_DEVICE u32 claim_run(const Layout &heap, u32 first, u32 least, u32 most) 
     page += count_bits(kept);
     if (lost != 0) break;
   }
-  if (page - first < least) {
-    if (page != first) insert_run(heap, first, page);
-    return 0;
-  }
-  // Release: whoever sees the pages uncounted must also see the holder that the caller counted for
-  // them. Pairs with the acquire in `class_is_exhausted`.
-  fetch_add<Order::release>(&heap.control->pool.value, pool_version_step - (page - first));
-  return page - first;
+  if (page - first >= least) return page - first;
+  if (page != first) insert_run(heap, first, page);
+  return 0;
+}
+
+// The part of a claim that nobody need wait for. If the pages are for slabs, the caller has made a
+// fence since it was counted as their holder. That pairs with the one in `class_is_exhausted`.
+CUHEAP_OUTLINED void finish_claim(const Layout &heap, Run run) {
+  count_run(heap, run, -1);
+#pragma unroll 1
+  for (u32 page = run.first; page < run.first + run.pages; page = (page | 63) + 1)
+    PageSet(heap, pool_set).tidy(page / 64);
 }
 
 // One search, from the rover to the arena's end. `first` is `no_page` if it reached the end.
@@ -138,7 +170,7 @@ CUHEAP_OUTLINED Run search_from_rover(const Layout &heap, u32 least, u32 most, u
 
 // From one to `most` pages in a row, or none if the pool is empty. `pool` is its word, lately read.
 CUHEAP_DEVICE Run take_some_pages(const Layout &heap, u64 pool, u32 most) {
-  for (;; pool = load(&heap.control->pool.value)) {
+  for (;; pool = read_pool(heap)) {
     if (free_pages(pool) == 0) return {no_page, 0};
     if ((pool & pool_frozen) == 0) {
       const Run run = search_from_rover(heap, 1, most, 1);
@@ -153,28 +185,34 @@ CUHEAP_DEVICE Run take_some_pages(const Layout &heap, u64 pool, u32 most) {
 // and soon a scan meets every counted page while the count stands still.
 CUHEAP_OUTLINED u32 search_frozen_pool(const Layout &heap, u32 pages, u32 align) {
   for (;; pause()) {
-    const u64 pool = load<Order::acquire>(&heap.control->pool.value);
+    const u64 pool = read_pool(heap);
+    fence();
     u32 seen = 0;
     const u32 first = find_run(heap, 0, pages, align, seen);
     if (first != no_page) {
       if (claim_run(heap, first, pages, pages) != 0) return first;
-    } else if (seen == free_pages(pool) && load(&heap.control->pool.value) == pool) {
-      if (align == 1) store(&heap.control->missing_run.value, pool_version(pool) | pages);
+    } else if (seen == free_pages(pool) && read_pool(heap) == pool) {
+      // Release: whoever reads this must see no older parts of the pool word.
+      if (align == 1)
+        store<Order::release>(&heap.control->missing_run.value, pool_version(pool) | pages);
       return no_page;
     }
   }
 }
 
-// Exactly `pages` pages in a row, or `no_page` if the pool has no such run.
+// Exactly `pages` pages in a row, or `no_page` if the pool has no such run. The caller must end
+// with `finish_claim`.
 CUHEAP_DEVICE u32 take_run(const Layout &heap, u32 pages, u32 align) {
-  u64 *const pool_word = &heap.control->pool.value;
+  u64 *const pool_word = pool_part(heap, 0);
   for (u32 laps = 0;;) {
-    const u64 pool = load(pool_word);
-    const u64 missing = load(&heap.control->missing_run.value);
-    if (free_pages(pool) < pages) return no_page;
+    const u64 missing = load<Order::acquire>(&heap.control->missing_run.value);
+    const u64 pool = read_pool(heap);
     if (missing != 0 && pool_version(missing) == pool_version(pool) && free_pages(missing) <= pages)
       return no_page;
-    if (pool & pool_frozen) {
+    if (free_pages(pool) < pages) {
+      fence();
+      if (read_pool(heap) == pool) return no_page;
+    } else if (pool & pool_frozen) {
       pause(1024);
     } else if (laps < 2) {
       const Run run = search_from_rover(heap, pages, pages, align);

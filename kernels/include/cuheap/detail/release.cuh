@@ -13,9 +13,10 @@ constexpr u32 no_byte = ~0u;
 enum class BadFree { count, ignore };
 
 // The rest of `release_slots`. Each leader has added `slots` to the state of `page`, which was
-// `old`. A lane whose slot was not live has `dead` set to its byte in the page.
+// `old`; they were `in_order` if they had no gaps. A lane whose slot was not live has `dead` set to
+// its byte in the page.
 CUHEAP_SLOW_PATH void cuheap_finish_release(const Layout &heap, u32 lanes, u32 page, u32 old,
-                                            u32 slots, u32 dead);
+                                            u32 slots, bool in_order, u32 dead);
 
 // For a warp in which some lane's address is neither null nor the start of a slot.
 CUHEAP_SLOW_PATH void cuheap_release_any(const Layout &heap, u32 lanes, const void *address,
@@ -67,7 +68,7 @@ CUHEAP_DEVICE void release_slots(const Layout &heap, u32 lanes, Target target, B
 
   const bool dead = target.is_slot && !freed && bad_free == BadFree::count;
   if (any_lane(lanes, dead | ((slots != 0) & must_settle(heap, old, slots))))
-    return cuheap_finish_release(resident(heap), lanes, page, old, slots,
+    return cuheap_finish_release(resident(heap), lanes, page, old, slots, in_order,
                                  dead ? target.byte : no_byte);
   if (slots != 0 && (old & state_listed) == 0) await_listing(heap, page);
   // No lane may go on to ask for its slot again before its leader has given it back.

@@ -10,7 +10,7 @@ constexpr u32 resident_threads = 1u << 18; // About what a large chip runs at on
 
 // Once a class has more listed slabs than its cursors and the frees under way account for, its
 // holes should be used before the new slabs that cursors keep. Each further listing trims one
-// cursor.
+// cursor, unless it comes from slots that are freed in order: their slab is likely to empty.
 CUHEAP_OUTLINED void trim_cursor(const Layout &heap, u32 size_class, u32 listed_slabs) {
   Cursor(heap, size_class, listed_slabs & stripe_mask(heap, size_class)).trim();
 }
@@ -22,13 +22,13 @@ CUHEAP_DEVICE bool should_trim(const Layout &heap, u32 size_class, u32 listed_sl
 }
 
 CUHEAP_SLOW_PATH void cuheap_finish_release(const Layout &heap, u32 lanes, u32 page, u32 old,
-                                            u32 slots, u32 dead) {
+                                            u32 slots, bool in_order, u32 dead) {
   if (dead != no_byte) count_bad_free(heap, page_start(heap, page) + dead);
   const bool settles = slots != 0 && must_settle(heap, old, slots);
   // Another leader of this warp may wait for this one's listing, so that comes first.
   if (settles) {
     const u32 listed_slabs = settle_slab(heap, page, old, slots);
-    if (should_trim(heap, class_of_state(old), listed_slabs))
+    if (!in_order && should_trim(heap, class_of_state(old), listed_slabs))
       trim_cursor(heap, class_of_state(old), listed_slabs);
   }
   sync_lanes(lanes);

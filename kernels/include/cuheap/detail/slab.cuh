@@ -12,7 +12,7 @@
 namespace cuheap {
 namespace detail {
 
-// Slots promised in one slab, or in a run of new slabs.
+// Slots promised in a run of new slabs.
 struct Supply {
   u32 page;
   u32 slots;
@@ -35,17 +35,17 @@ CUHEAP_DEVICE u64 add_holder(const Layout &heap, u32 size_class, u64 holder) {
   return before;
 }
 
-// The caller has made a fence since it counted the slots' next holder. That pairs with the acquire
-// in `class_is_exhausted`.
+// If the slots have a next holder, the caller has made a fence since it counted that. It pairs with
+// the acquire in `class_is_exhausted`.
 CUHEAP_DEVICE void drop_holder(const Layout &heap, u32 size_class, u64 holder) {
   fetch_add<Order::relaxed>(holders_of(heap, size_class), 0 - holder);
 }
 
-// True if there was a moment when the class had no free slot and the pool no page.
-CUHEAP_DEVICE bool class_is_exhausted(const Layout &heap, u32 size_class) {
-  const u64 pool = load<Order::acquire>(&heap.control->pool.value);
-  return free_pages(pool) == 0 && load<Order::acquire>(holders_of(heap, size_class)) == 0 &&
-         load(&heap.control->pool.value) == pool;
+// True if there was a moment when the class had no free slot and the pool no page. `pool` is its
+// word, lately read, with a count of zero.
+CUHEAP_DEVICE bool class_is_exhausted(const Layout &heap, u32 size_class, u64 pool) {
+  fence();
+  return load<Order::acquire>(holders_of(heap, size_class)) == 0 && read_pool(heap) == pool;
 }
 
 // The classes above an exhausted one that may have a slot. Corrects the hint for that one.
@@ -60,11 +60,12 @@ CUHEAP_DEVICE u64 held_classes_above(const Layout &heap, u32 size_class) {
   return held & ~1ull << size_class;
 }
 
-// Up to `pages` new slabs, all promised to the caller, who must be a holder.
-CUHEAP_DEVICE Supply cut_slabs(const Layout &heap, u32 size_class, u64 pool, u32 pages) {
+// Up to `pages` new slabs, all promised to the caller, who must be a holder. It must then make a
+// fence, and call `finish_claim`.
+CUHEAP_DEVICE Run cut_slabs(const Layout &heap, u32 size_class, u64 pool, u32 pages) {
   const Run run = take_some_pages(heap, pool, pages);
   set_states(heap, run, slab_state(size_class));
-  return {run.first, run.pages * slab_capacity(heap, size_class)};
+  return run;
 }
 
 CUHEAP_DEVICE bool is_being_listed(u32 state) {
@@ -83,10 +84,9 @@ CUHEAP_DEVICE void dissolve_slab(const Layout &heap, u32 page, u32 state) {
   // Acquire: every owner of a slot has finished. Pairs with the fence in `release`.
   if (compare_exchange<Order::acquire>(page_state(heap, page), state, state_free) != state) return;
   const PageSet listed(heap, class_of_state(state));
-  const u64 leaf = fetch_and<Order::relaxed>(listed.leaf(page / 64), ~bit_for(page));
+  fetch_and<Order::relaxed>(listed.leaf(page / 64), ~bit_for(page));
   return_pages(heap, {page, 1});
   drop_holder(heap, class_of_state(state), slab_holder);
-  listed.tidy(page / 64, leaf, bit_for(page));
 }
 
 // Lists a slab whose first room the caller has made, and returns its new state.
@@ -113,10 +113,13 @@ CUHEAP_OUTLINED u32 settle_slab(const Layout &heap, u32 page, u32 old, u32 slots
   if (room_of(old) == 0 && is_all_room(heap, size_class, slots)) {
     store(page_state(heap, page), state_free);
     return_pages(heap, {page, 1});
-    return 0;
+  } else {
+    if (room_of(old) == 0) state = list_slab(heap, size_class, page, listed_slabs);
+    if (!is_all_room(heap, size_class, room_of(state))) return listed_slabs;
+    dissolve_slab(heap, page, state);
   }
-  if (room_of(old) == 0) state = list_slab(heap, size_class, page, listed_slabs);
-  if (is_all_room(heap, size_class, room_of(state))) dissolve_slab(heap, page, state);
+  // Only now and then, since it reads words that the whole chip shares.
+  if (page % 64 == 0) recall_rover(heap);
   return listed_slabs;
 }
 
@@ -131,6 +134,7 @@ CUHEAP_OUTLINED void give_back_supply(const Layout &heap, u32 size_class, Supply
     const Run untouched = {page + (rest != 0), whole};
     set_states(heap, untouched, state_free);
     return_pages(heap, untouched);
+    recall_rover(heap);
   }
   if (rest == 0) return;
   // Release: passes on what the caller acquired with the supply.
@@ -140,29 +144,6 @@ CUHEAP_OUTLINED void give_back_supply(const Layout &heap, u32 size_class, Supply
   } else if ((old & state_listed) == 0) {
     await_listing(heap, page);
   }
-}
-
-CUHEAP_DEVICE bool is_listed(u32 state, u32 size_class) {
-  return (state & ~state_number) == (slab_state(size_class) | state_listed);
-}
-
-// Takes all the room of a listed slab, and with it the slab's place as a holder. Returns the room,
-// or zero. Either way a page that has no room for the class leaves the class's set.
-CUHEAP_DEVICE u32 take_all_room(const Layout &heap, u32 size_class, u32 page) {
-  const PageSet listed(heap, size_class);
-  // The bit goes first, so that it cannot be one that a later listing has set.
-  if (listed.remove(page / 64, bit_for(page)) == 0) return 0;
-  u32 state = load(page_state(heap, page));
-  while (is_listed(state, size_class)) {
-    const u32 expected = state;
-    state = compare_exchange<Order::acquire>(page_state(heap, page), state, slab_state(size_class));
-    if (state == expected) return room_of(state);
-  }
-  if (class_of_state(state) == size_class && room_of(state) != 0) {
-    fence();
-    listed.insert(page / 64, bit_for(page));
-  }
-  return 0;
 }
 
 } // namespace detail

@@ -21,6 +21,7 @@ CUHEAP_OUTLINED void *allocate_span(const Layout &heap, u64 size, u64 align) {
     fetch_add<Order::acquire>(crowd, starving_span);
     flush_cursors(heap);
   }
+  finish_claim(heap, {first, span_pages(heap, size)});
   store(span_size(heap, first), size);
 #pragma unroll 1
   for (u32 i = 1; i < span_pages(heap, size); ++i)
@@ -39,6 +40,7 @@ CUHEAP_DEVICE bool release_span(const Layout &heap, u32 first) {
   set_states(heap, {first + 1, pages - 1}, state_free);
   poison(page_start(heap, first), u64(pages) << heap.page_shift);
   return_pages(heap, {first, pages});
+  recall_rover(heap);
   return true;
 }
 
