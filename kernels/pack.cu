@@ -22,8 +22,7 @@ extern "C" __global__ void __launch_bounds__(pack_threads, 4) cuheap_copy_rows(L
   copy_rows(job);
 }
 
-extern "C" __global__ void __launch_bounds__(pack_threads, 8)
-    cuheap_free_rows(Layout heap, Job job) {
+KERNEL cuheap_free_rows(Layout heap, Job job) {
   if (job.outcome->status == packed) free_rows(heap, job);
 }
 

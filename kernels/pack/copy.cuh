@@ -12,7 +12,7 @@ constexpr u32 copy_batch = 2;
 constexpr u32 warp_bytes = warp_lanes * granule_bytes;
 // Warps take tiles of the output in turn, so that the chip works on one stretch of memory at a
 // time.
-constexpr u32 max_tile_bytes = 32 << 10;
+constexpr u32 max_tile_bytes = 16 << 10;
 
 // The first row from `row` on that ends after `position`. One must exist.
 CUHEAP_DEVICE u64 row_at(const u64 *ends, u64 rows, u64 row, u64 position) {

@@ -37,8 +37,15 @@ CUHEAP_DEVICE u64 column_entry(const Job &job, u64 row) {
 CUHEAP_DEVICE Partial measure_chunk(const Layout &heap, const Job &job, u64 rows) {
   const Chunk chunk(rows);
   Partial partial = {0, no_row};
+  const auto source_of = [&](u64 row) -> u64 {
+    if (row >= smaller(rows, chunk.end)) return 0;
+    return job.all_blocks ? job.sources[row] : column_entry(job, row);
+  };
+  // Each load is under way during the look-up before it.
+  u64 next = source_of(chunk.begin + threadIdx.x);
   for (u64 row = chunk.begin + threadIdx.x; row < chunk.end; row += pack_threads) {
-    const u64 source = row >= rows ? 0 : job.all_blocks ? job.sources[row] : column_entry(job, row);
+    const u64 source = next;
+    next = source_of(row + pack_threads);
     const Block block = locate(heap, reinterpret_cast<const void *>(source));
     const u64 size = block.start ? reinterpret_cast<u64>(block.start) + block.size - source : 0;
     if (source != 0 && block.start == nullptr) partial.bad_row = smaller(partial.bad_row, row);

@@ -67,9 +67,12 @@ CUHEAP_DEVICE u64 sum_partials(const Partial *partials, u32 chunks) {
 CUHEAP_DEVICE void scan_sizes(u64 *sizes, u64 items, const Partial *partials, u64 mask) {
   const Chunk chunk(items);
   if (chunk.begin == chunk.end) return;
-  u64 before = sum_partials(partials, blockIdx.x);
+  const auto size_at = [&](u64 i) { return i < smaller(items, chunk.end) ? sizes[i] : 0; };
+  // Each load is under way during the scan before it.
+  u64 next = size_at(chunk.begin + threadIdx.x), before = sum_partials(partials, blockIdx.x);
   for (u64 i = chunk.begin + threadIdx.x; i < chunk.end; i += pack_threads) {
-    const u64 size = i < items ? sizes[i] : 0;
+    const u64 size = next;
+    next = size_at(i + pack_threads);
     const Scanned scanned = scan_thread_block(pad(size, mask), Add());
     if (i < items) sizes[i] = before + scanned.inclusive - pad(size, mask) + size;
     before += scanned.total;

@@ -12,8 +12,8 @@ template <class T> class Vector {
   static_assert(alignof(T) <= detail::granule_bytes, "blocks are aligned to 16");
 
 public:
-  // Allocates room for `capacity` elements, and doubles it when it is full. A good guess saves
-  // copies.
+  // Allocates room for `capacity` elements. When that is full it doubles, or quadruples while it is
+  // under 256 bytes. A good guess saves copies.
   CUHEAP_DEVICE explicit Vector(const Heap &heap, unsigned capacity = 16)
       : heap_(heap), capacity_(whole_granules(capacity)),
         data_(static_cast<T *>(heap.malloc(detail::u64(capacity_) * sizeof(T)))) {
@@ -25,7 +25,8 @@ public:
 
   // Frees the elements, unless `finish` has handed them on.
   CUHEAP_DEVICE ~Vector() {
-    if (data_ != nullptr) heap_.free(data_);
+    give_back(outgrown_);
+    give_back(data_);
   }
 
   CUHEAP_DEVICE unsigned size() const { return size_; }
@@ -60,8 +61,9 @@ public:
       for (unsigned left = per_granule - size_ % per_granule; left != 0; --left) shift_in(0, 0);
       reinterpret_cast<uint4 *>(row)[size_ / per_granule] = gathered_;
     }
+    give_back(outgrown_);
     heap_.resize(row, detail::u64(size_) * sizeof(T));
-    data_ = nullptr;
+    data_ = outgrown_ = nullptr;
     size_ = capacity_ = 0;
     return row;
   }
@@ -80,14 +82,23 @@ private:
   CUHEAP_DEVICE bool grow() {
     if (failed()) return false;
     const detail::u64 bytes = detail::u64(capacity_) * sizeof(T);
+    const unsigned factor = bytes < 256 ? 4 : 2;
     // Past the largest count, asking for too much leaves a failure for the host to see.
-    void *const moved = heap_.malloc(capacity_ < max_capacity ? 2 * bytes : ~0ull);
-    capacity_ = moved == nullptr ? 0 : 2 * capacity_;
+    void *const moved = heap_.malloc(capacity_ < max_capacity ? factor * bytes : ~0ull);
+    capacity_ = moved == nullptr ? 0 : factor * capacity_;
     if (moved == nullptr) return false;
     detail::copy_block(moved, data_, bytes);
-    heap_.free(data_);
+    // Lanes grow one by one while their warp waits, but they tend to finish together. So the last
+    // small block is freed then.
+    T *const spare = factor == 4 ? outgrown_ : data_;
+    if (factor == 4) outgrown_ = data_;
     data_ = static_cast<T *>(moved);
+    give_back(spare);
     return true;
+  }
+
+  CUHEAP_DEVICE void give_back(T *block) const {
+    if (block != nullptr) heap_.free(block);
   }
 
   CUHEAP_DEVICE void gather(const T &value) {
@@ -111,7 +122,7 @@ private:
 
   const Heap heap_;
   unsigned size_ = 0, capacity_;
-  T *data_;
+  T *data_, *outgrown_ = nullptr;
   uint4 gathered_ = {0, 0, 0, 0};
 };
 

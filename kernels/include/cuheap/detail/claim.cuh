@@ -42,8 +42,8 @@ CUHEAP_DEVICE u32 find_free_slot(const Layout &heap, Slot slot, u32 capacity, u3
 
 // Gives each lane that is `searching` a hole in its slab, looking from `slot` on. Its promise
 // guarantees one. Returns the slot's index, which in the other lanes is unchanged.
-CUHEAP_OUTLINED u32 claim_holes(const Layout &heap, u32 lanes, bool searching, Slot slot,
-                                u32 capacity) {
+CUHEAP_DEVICE u32 claim_holes(const Layout &heap, u32 lanes, bool searching, Slot slot,
+                              u32 capacity) {
   do {
     const Group group(lanes, searching ? slot.page : no_page);
     const u32 start = shuffle(lanes, slot.index, group.leader());

@@ -1,7 +1,7 @@
 // Cursors: each stripe keeps promised slots of each class, and hands them out with one atomic add.
 //
-//   63   41  40       39      38        37    23  22   0
-//   | next | waking | short | dormant | limit   | page |
+//   63   40  39       38        37    23  22   0
+//   | next | waking | dormant | limit   | page |
 //
 // A request draws tickets by adding to `next`. Those below `limit` are slots, counted from `page`
 // through a run of new slabs.
@@ -24,11 +24,9 @@ constexpr u32 cursor_limit_shift = 23;
 constexpr u32 cursor_max_limit = (1u << 15) - 1;
 constexpr u64 cursor_fresh = 0;
 constexpr u64 cursor_dormant = 1ull << 38;
-constexpr u64 cursor_short = 1ull << 39; // The last refill fell far short: waiting would be slow.
-constexpr u64 cursor_waking = 1ull << 40;
-constexpr u32 cursor_next_shift = 41;
-// Past this, every lane waits for the refill, so that `next` cannot wrap.
-constexpr u32 cursor_max_backlog = 1u << 22;
+constexpr u64 cursor_waking = 1ull << 39;
+// Each running thread draws once and then waits, so `next` can wrap only while `limit` is zero.
+constexpr u32 cursor_next_shift = 40;
 
 CUHEAP_DEVICE u32 cursor_page(u64 cursor) { return cursor & ((1u << cursor_limit_shift) - 1); }
 CUHEAP_DEVICE u32 cursor_limit(u64 cursor) {

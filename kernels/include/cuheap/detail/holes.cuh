@@ -60,7 +60,7 @@ CUHEAP_DEVICE Grant take_last_holes(const Layout &heap, u32 size_class, u32 page
 
 // Up to `count` holes in some listed slab. The grant may be empty, and is scattered unless the
 // class seems to have no listed slab at all.
-CUHEAP_OUTLINED Grant take_holes(const Layout &heap, u32 size_class, u32 count) {
+CUHEAP_DEVICE Grant take_holes(const Layout &heap, u32 size_class, u32 count) {
   const u32 page = PageSet(heap, size_class).sample();
   if (page == no_page) return {};
   const u32 capacity = slab_capacity(heap, size_class);
@@ -68,10 +68,16 @@ CUHEAP_OUTLINED Grant take_holes(const Layout &heap, u32 size_class, u32 count) 
 #pragma unroll 1
   for (u32 tries = 0; is_listed(state, size_class) && room_of(state) > count; ++tries) {
     if (tries == hole_tries) return {page, true, 0, 0};
-    // Each group gets its share of the stretch that is left, so that they seldom meet.
     const u32 expected = state, room = room_of(state);
-    const u32 start = capacity - resume_of(state) < room ? 0 : resume_of(state);
-    const u32 resume = start + divide_small(count * (capacity - start), room);
+    u32 start = resume_of(state), resume = start;
+    if (count * 32 < room) {
+      // A few holes among many are found at once, if no other group starts nearby.
+      start = (room * 0x9e3779b1u >> 20) * capacity >> 12;
+    } else {
+      // Groups sweep the slab, each through its share of the stretch that is left.
+      if (capacity - start < room) start = 0;
+      resume = start + divide_small(count * (capacity - start), room);
+    }
     state = compare_exchange<Order::acquire>(page_state(heap, page), state,
                                              (state & ~state_number) | resume << resume_shift |
                                                  (room - count));

@@ -65,7 +65,7 @@ struct FaultLog {
 // The records of one size class.
 struct alignas(128) ClassRecord {
   // The places that may hold a free slot of this class: active cursors in the high half, and listed
-  // slabs and lanes that are moving slots in the low. Each is counted before it holds one and
+  // slabs in the low. Each is counted before it holds one and
   // uncounted after, so zero proves that there is none.
   u64 holders;
   alignas(32) u64 active_stripes[max_stripes / 64];

@@ -78,7 +78,7 @@ CUHEAP_DEVICE void count_run(const Layout &heap, Run run, int sign) {
 CUHEAP_OUTLINED void recall_rover(const Layout &heap) {
   const u64 rover = load(&heap.control->rover.value);
   const u32 used = heap.pages - smaller(free_pages(read_pool(heap)), heap.pages);
-  if (static_cast<u32>(rover) > 2 * used + heap.pages / 8) start_next_lap(heap, rover);
+  if (static_cast<u32>(rover) > 2 * used + heap.pages / 4) start_next_lap(heap, rover);
 }
 
 // Returns pages whose states already say that they are free.
@@ -87,11 +87,17 @@ CUHEAP_DEVICE void return_pages(const Layout &heap, Run run) {
   insert_run(heap, run.first, run.first + run.pages);
 }
 
-// Gives every page of a run the same state.
+// Gives every page of a run the same state. A whole SM may be waiting, so the stores go in batches.
 CUHEAP_DEVICE void set_states(const Layout &heap, Run run, u32 state) {
+  constexpr u32 batch = 8;
+  u32 *const first = page_state(heap, run.first);
+  const u32 stride = heap.record_words;
 #pragma unroll 1
-  for (u32 page = run.first; page != run.first + run.pages; ++page)
-    store(page_state(heap, page), state);
+  for (u32 done = 0; done < run.pages; done += batch) {
+#pragma unroll
+    for (u32 i = done; i < done + batch; ++i)
+      if (i < run.pages) store(first + i * stride, state);
+  }
 }
 
 // The first run of `pages` free pages from `from` on whose address is a multiple of `align` pages,
@@ -154,7 +160,7 @@ CUHEAP_OUTLINED void finish_claim(const Layout &heap, Run run) {
 }
 
 // One search, from the rover to the arena's end. `first` is `no_page` if it reached the end.
-CUHEAP_OUTLINED Run search_from_rover(const Layout &heap, u32 least, u32 most, u32 align) {
+CUHEAP_DEVICE Run search_from_rover(const Layout &heap, u32 least, u32 most, u32 align) {
   const u64 rover = fetch_add<Order::relaxed>(&heap.control->rover.value, u64(most));
   const u32 from = static_cast<u32>(rover);
   u32 seen = 0;
@@ -169,6 +175,7 @@ CUHEAP_OUTLINED Run search_from_rover(const Layout &heap, u32 least, u32 most, u
 }
 
 // From one to `most` pages in a row, or none if the pool is empty. `pool` is its word, lately read.
+// The caller must end with `finish_claim`.
 CUHEAP_DEVICE Run take_some_pages(const Layout &heap, u64 pool, u32 most) {
   for (;; pool = read_pool(heap)) {
     if (free_pages(pool) == 0) return {no_page, 0};

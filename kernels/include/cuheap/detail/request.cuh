@@ -1,5 +1,5 @@
 // What the leader of a group of lanes does when its stripe's cursor falls short: it refills the
-// cursor, goes around it, waits for it, or turns to other stripes.
+// cursor, waits for it, or turns to other stripes.
 #pragma once
 
 #include "cursor.cuh"
@@ -46,55 +46,30 @@ CUHEAP_DEVICE Grant refill(const Layout &heap, u32 size_class, const Cursor &cur
   Run run = {no_page, 0};
   // Whoever woke a dormant cursor has tried the holes.
   if (is_dormant(drawn) || !has_many_holes(holders, pool))
-    run = cut_slabs(heap, size_class, pool,
-                    refill_pages(capacity, count, cursor_limit(drawn), pool, cursors));
+    run = take_some_pages(heap, pool,
+                          refill_pages(capacity, count, cursor_limit(drawn), pool, cursors));
   if (run.pages == 0) {
     cursor.retire(cursor_dormant);
     return {};
   }
+  set_states(heap, run, slab_state(size_class));
   const u32 slots = run.pages * capacity;
   own = smaller(own, slots);
   fence();
-  cursor.open(run.first | u64(slots) << cursor_limit_shift | tickets(own) |
-              (slots < count * refill_groups / 16 ? cursor_short : 0));
+  cursor.open(run.first | u64(slots) << cursor_limit_shift | tickets(own));
   finish_claim(heap, run);
   return {run.first, false, 0, own};
 }
 
-// Cuts slabs for one group, when free runs are too short for refills to keep up.
-CUHEAP_OUTLINED Grant bypass(const Layout &heap, u32 size_class, u32 count) {
-  const u32 capacity = slab_capacity(heap, size_class);
-  // A smaller group waits, or a crowd of them would each cut a slab and leave it mostly holes.
-  if (count * 2 < capacity) return {};
-  add_holder(heap, size_class, slab_holder);
-  const Run run =
-      cut_slabs(heap, size_class, read_pool(heap), divide_small(count + capacity - 1, capacity));
-  fence();
-  finish_claim(heap, run);
-  if (run.pages * capacity > count) {
-    give_back_supply(heap, size_class, {run.first, run.pages * capacity}, count);
-    fence();
-  }
-  drop_holder(heap, size_class, slab_holder);
-  return {run.first, false, 0, smaller(count, run.pages * capacity)};
-}
-
 // Whether a draw that fell short leaves more to do than to wait.
-CUHEAP_DEVICE bool must_act(u64 drawn) {
-  return is_open(drawn) || is_asleep(drawn) ||
-         ((drawn & cursor_short) != 0 && cursor_next(drawn) < cursor_max_backlog);
-}
+CUHEAP_DEVICE bool must_act(u64 drawn) { return is_open(drawn) || is_asleep(drawn); }
 
 // Acts on such a draw, without waiting for any cursor. Returns the group's `grant`, or if that is
 // empty a new one, which may be partial or empty too.
 CUHEAP_OUTLINED Grant act_on_draw(const Layout &heap, u32 size_class, u32 stripe, u32 count,
                                   u64 drawn, Grant grant) {
   const Cursor cursor(heap, size_class, stripe);
-  if (is_dormant(drawn)) {
-    if (free_pages(read_pool(heap)) == 0 || !cursor.wake()) return grant;
-  } else if (!is_open(drawn) && drawn != cursor_fresh) {
-    return bypass(heap, size_class, count);
-  }
+  if (is_dormant(drawn) && (free_pages(read_pool(heap)) == 0 || !cursor.wake())) return grant;
   const Grant own = refill(heap, size_class, cursor, drawn, count, grant.count() == 0 ? count : 0);
   return grant.count() == 0 ? own : grant;
 }

@@ -28,10 +28,14 @@ CUHEAP_DEVICE u64 *holders_of(const Layout &heap, u32 size_class) {
   return &heap.control->classes[size_class].holders;
 }
 
-// Returns the holders that there were before.
+// Returns the holders that there were before. It makes a fence.
 CUHEAP_DEVICE u64 add_holder(const Layout &heap, u32 size_class, u64 holder) {
   const u64 before = fetch_add<Order::relaxed>(holders_of(heap, size_class), holder);
-  if (before == 0) fetch_or<Order::release>(&heap.control->held_classes.value, bit_for(size_class));
+  fence();
+  if (before == 0) {
+    fetch_or<Order::relaxed>(&heap.control->held_classes.value, bit_for(size_class));
+    fence();
+  }
   return before;
 }
 
@@ -60,14 +64,6 @@ CUHEAP_DEVICE u64 held_classes_above(const Layout &heap, u32 size_class) {
   return held & ~1ull << size_class;
 }
 
-// Up to `pages` new slabs, all promised to the caller, who must be a holder. It must then make a
-// fence, and call `finish_claim`.
-CUHEAP_DEVICE Run cut_slabs(const Layout &heap, u32 size_class, u64 pool, u32 pages) {
-  const Run run = take_some_pages(heap, pool, pages);
-  set_states(heap, run, slab_state(size_class));
-  return run;
-}
-
 CUHEAP_DEVICE bool is_being_listed(u32 state) {
   return is_slab(state) && (state & state_listed) == 0 && room_of(state) != 0;
 }
@@ -75,7 +71,7 @@ CUHEAP_DEVICE bool is_being_listed(u32 state) {
 // A lane that added room to a slab which another is listing must wait for that. Otherwise it could
 // ask for the slot that it has just freed, and be told that the heap is full.
 CUHEAP_DEVICE void await_listing(const Layout &heap, u32 page) {
-  // Acquire: pairs with the fence in `list_slab`, so that the holder is visible.
+  // Acquire: pairs with the fence in `add_holder`, so that the holder is visible.
   while (is_being_listed(load<Order::acquire>(page_state(heap, page)))) pause(32);
 }
 
@@ -92,7 +88,6 @@ CUHEAP_DEVICE void dissolve_slab(const Layout &heap, u32 page, u32 state) {
 // Lists a slab whose first room the caller has made, and returns its new state.
 CUHEAP_DEVICE u32 list_slab(const Layout &heap, u32 size_class, u32 page, u32 &listed_slabs) {
   listed_slabs = slabs_among(add_holder(heap, size_class, slab_holder));
-  fence();
   const u32 state = fetch_or<Order::relaxed>(page_state(heap, page), state_listed);
   PageSet(heap, size_class).insert(page / 64, bit_for(page));
   return state | state_listed;
@@ -107,7 +102,7 @@ CUHEAP_DEVICE bool must_settle(const Layout &heap, u32 old, u32 slots) {
 // Lists a slab that was full, and returns one that is now empty to the pool. It waits for nobody.
 // If it lists the slab, it returns the number of the class's other listed slabs, and otherwise
 // zero.
-CUHEAP_OUTLINED u32 settle_slab(const Layout &heap, u32 page, u32 old, u32 slots) {
+CUHEAP_DEVICE u32 settle_slab(const Layout &heap, u32 page, u32 old, u32 slots) {
   const u32 size_class = class_of_state(old);
   u32 state = old + slots, listed_slabs = 0;
   if (room_of(old) == 0 && is_all_room(heap, size_class, slots)) {
@@ -119,7 +114,7 @@ CUHEAP_OUTLINED u32 settle_slab(const Layout &heap, u32 page, u32 old, u32 slots
     dissolve_slab(heap, page, state);
   }
   // Only now and then, since it reads words that the whole chip shares.
-  if (page % 64 == 0) recall_rover(heap);
+  if (page % 256 == 0) recall_rover(heap);
   return listed_slabs;
 }
 
