@@ -78,6 +78,14 @@ pub enum Error {
         /// The bytes that the heap has for blocks.
         capacity: u64,
     },
+    /// A heap was asked to grow beyond its maximum.
+    #[non_exhaustive]
+    CannotGrow {
+        /// What was to be added.
+        bytes: u64,
+        /// The most that can be.
+        room: u64,
+    },
     /// A row's pointer is neither null nor in a live block of the heap.
     #[non_exhaustive]
     BadRow {
@@ -210,9 +218,14 @@ impl fmt::Display for Error {
             Self::OutOfMemory { faults, capacity } => write!(
                 f,
                 "heap ran out of memory: {} requests for {} bytes failed, the first for {} (capacity \
-                 {capacity} bytes); nothing was freed. Run the kernel again on a larger heap, or \
-                 allow partial results.",
+                 {capacity} bytes); nothing was freed. Run the kernel again on a heap that is larger \
+                 by at least the failed bytes, or allow partial results.",
                 faults.failed_requests, faults.failed_bytes, faults.first_failed_size
+            ),
+            Self::CannotGrow { bytes, room } => write!(
+                f,
+                "the heap cannot grow by {bytes} bytes, but only by {room}; nothing was changed. Make \
+                 it with `Heap::growable` and a larger maximum."
             ),
             Self::BadRow { row, address } => write!(
                 f,

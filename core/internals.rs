@@ -12,6 +12,8 @@ pub use crate::layout::FIELDS;
 pub const CONSTANTS: &[(&str, u64)] = &[
     ("granule_bytes", layout::GRANULE_BYTES),
     ("class_count", layout::CLASS_COUNT),
+    ("pool_set", layout::POOL_SET),
+    ("present_set", layout::PRESENT_SET),
     ("max_stripes", layout::MAX_STRIPES),
     ("1ull << cursor_limit_shift", layout::MAX_PAGES),
     ("sizeof(Control)", layout::CONTROL_BYTES),

@@ -8,10 +8,12 @@ pub const VERSION: u32 = 1;
 pub const GRANULE_BYTES: u64 = 16;
 pub const CLASS_COUNT: u64 = 44;
 pub const MAX_STRIPES: u64 = 256;
+pub const POOL_SET: u64 = CLASS_COUNT;
+pub const PRESENT_SET: u64 = POOL_SET + 1;
 const POOL_PARTS: u64 = 8;
 /// A cursor has 23 bits for a page.
 pub const MAX_PAGES: u64 = 1 << 23;
-pub const CONTROL_BYTES: u64 = (6 + POOL_PARTS + CLASS_COUNT) * 128;
+pub const CONTROL_BYTES: u64 = (7 + POOL_PARTS + CLASS_COUNT) * 128;
 pub const STATE_WORDS: u64 = 8;
 pub const STRIPE_BYTES: u64 = 384;
 pub const PARTIAL_BYTES: u64 = 16;
@@ -78,12 +80,17 @@ mirrors! {
         bad_frees: u64, first_bad_free: DevicePtr
     }
     Audited { audit: DevicePtr, promised: DevicePtr }
+    Run { first: u32, pages: u32 }
     Block { start: DevicePtr, size: u64 }
 }
 
 impl Layout {
     pub fn arena_bytes(&self) -> u64 {
         u64::from(self.pages) << self.page_shift
+    }
+
+    pub fn cursors(&self) -> u64 {
+        (u64::from(self.stripe_mask) + 1) * CLASS_COUNT
     }
 
     /// Whether the arena holds the whole block. A kernel can overwrite any record, so the host checks.

@@ -4,6 +4,7 @@
 //   rows:             measure_rows, place_rows, copy_rows, and for a drain free_rows or free_all
 #include "pack/copy.cuh"
 #include "pack/free.cuh"
+#include "pack/growth.cuh"
 #include "pack/measure.cuh"
 #include "pack/validate.cuh"
 
@@ -31,6 +32,9 @@ KERNEL cuheap_free_all(Layout heap, Job job) {
 }
 
 KERNEL cuheap_reset(Layout heap) { wipe(heap); }
+KERNEL cuheap_flush_cursors(Layout heap) { flush_each_cursor(heap); }
+KERNEL cuheap_add_pages(Layout heap, Run run) { add_pages(heap, run); }
+KERNEL cuheap_remove_pages(Layout heap, Run run) { remove_pages(heap, run); }
 KERNEL cuheap_census(Layout heap, Census *census) { take_census(heap, census); }
 
 // `block->start` holds the address to look up.

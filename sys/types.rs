@@ -4,6 +4,29 @@ use std::ffi::{c_int, c_uint};
 
 pub type CUdevice = c_int;
 pub type CUdeviceptr = u64;
+pub type CUmemGenericAllocationHandle = u64;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CUmemLocation {
+    pub kind: c_uint,
+    pub id: c_int,
+}
+
+#[repr(C)]
+pub struct CUmemAllocationProp {
+    pub kind: c_uint,
+    pub handle_types: c_uint,
+    pub location: CUmemLocation,
+    pub metadata: *mut std::ffi::c_void,
+    pub flags: u64,
+}
+
+#[repr(C)]
+pub struct CUmemAccessDesc {
+    pub location: CUmemLocation,
+    pub flags: c_uint,
+}
 
 macro_rules! handles {
     ($($name:ident),*) => {$(
@@ -79,6 +102,10 @@ pub const CU_STREAM_CAPTURE_STATUS_INVALIDATED: c_uint = 2;
 pub const CU_EVENT_DEFAULT: c_uint = 0;
 pub const CU_EVENT_DISABLE_TIMING: c_uint = 2;
 pub const CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
+pub const CU_MEM_ALLOCATION_TYPE_PINNED: c_uint = 1;
+pub const CU_MEM_LOCATION_TYPE_DEVICE: c_uint = 1;
+pub const CU_MEM_ACCESS_FLAGS_PROT_READWRITE: c_uint = 3;
+pub const CU_MEM_ALLOC_GRANULARITY_MINIMUM: c_uint = 0;
 pub const CU_JIT_MAX_REGISTERS: c_uint = 0;
 pub const CU_JIT_ERROR_LOG_BUFFER: c_uint = 5;
 pub const CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES: c_uint = 6;

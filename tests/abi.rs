@@ -23,7 +23,10 @@ macro_rules! shapes {
 shapes! {
     "signed" => i8, i32;
     "unsigned" => u8, u32, u64, usize, cuda::CUdevice_attribute, cuda::CUfunction_attribute, cuda::CUlimit,
-        cuda::CUjit_option, cuda::CUjitInputType, cuda::CUstreamCaptureMode, cuda::CUstreamCaptureStatus;
+        cuda::CUjit_option, cuda::CUjitInputType, cuda::CUstreamCaptureMode, cuda::CUstreamCaptureStatus,
+        cuda::CUmemAllocationGranularity_flags;
+    "properties" => sys::CUmemAllocationProp, cuda::CUmemAllocationProp;
+    "access" => sys::CUmemAccessDesc, cuda::CUmemAccessDesc;
     "float" => f32;
     "void" => c_void;
     "result" => sys::CUresult, cuda::CUresult;
@@ -112,6 +115,8 @@ fn every_function_has_the_reference_signature() {
         cuEventCreate(_ _) cuEventDestroy_v2(_) cuEventRecord(_ _) cuEventSynchronize(_) cuEventElapsedTime(_ _ _)
         cuMemAlloc_v2(_ _) cuMemFree_v2(_) cuMemHostAlloc(_ _ _) cuMemHostGetDevicePointer_v2(_ _ _) cuMemFreeHost(_)
         cuMemcpyHtoDAsync_v2(_ _ _ _) cuMemcpyDtoHAsync_v2(_ _ _ _) cuMemcpyDtoDAsync_v2(_ _ _ _) cuMemsetD8Async(_ _ _ _)
+        cuMemGetAllocationGranularity(_ _ _) cuMemAddressReserve(_ _ _ _ _) cuMemAddressFree(_ _)
+        cuMemCreate(_ _ _ _) cuMemRelease(_) cuMemMap(_ _ _ _ _) cuMemUnmap(_ _) cuMemSetAccess(_ _ _ _)
         cuLinkCreate_v2(_ _ _ _) cuLinkAddData_v2(_ _ _ _ _ _ _ _) cuLinkComplete(_ _ _) cuLinkDestroy(_)
         cuModuleLoadData(_ _) cuModuleUnload(_) cuModuleGetFunction(_ _ _) cuModuleGetGlobal_v2(_ _ _ _)
         cuFuncGetAttribute(_ _ _) cuFuncSetAttribute(_ _ _) cuLaunchKernel(_ _ _ _ _ _ _ _ _ _ _)
@@ -120,6 +125,21 @@ fn every_function_has_the_reference_signature() {
         cuGraphLaunch(_ _) cuGraphExecDestroy(_) cuGraphDestroy(_)
     };
     assert_eq!(compared, Api::NAMES);
+}
+
+#[test]
+fn every_field_has_the_reference_offset() {
+    macro_rules! fields {
+        ($($type:ident: $($ours:ident is $theirs:ident),*;)*) => {$($(
+            assert_eq!(std::mem::offset_of!(sys::$type, $ours), std::mem::offset_of!(cuda::$type, $theirs));
+        )*)*};
+    }
+    fields! {
+        CUmemLocation: kind is type_, id is id;
+        CUmemAllocationProp: kind is type_, handle_types is requestedHandleTypes, location is location,
+            metadata is win32HandleMetaData, flags is reserved;
+        CUmemAccessDesc: location is location, flags is flags;
+    }
 }
 
 macro_rules! constants {
@@ -139,6 +159,10 @@ fn every_constant_has_the_reference_value() {
         cuda::CUstreamCaptureStatus_enum: CU_STREAM_CAPTURE_STATUS_NONE, CU_STREAM_CAPTURE_STATUS_ACTIVE,
             CU_STREAM_CAPTURE_STATUS_INVALIDATED;
         cuda::CUevent_flags_enum: CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING;
+        cuda::CUmemAllocationType_enum: CU_MEM_ALLOCATION_TYPE_PINNED;
+        cuda::CUmemLocationType_enum: CU_MEM_LOCATION_TYPE_DEVICE;
+        cuda::CUmemAccess_flags_enum: CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+        cuda::CUmemAllocationGranularity_flags_enum: CU_MEM_ALLOC_GRANULARITY_MINIMUM;
         cuda::CUjit_option_enum: CU_JIT_MAX_REGISTERS, CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES;
         cuda::CUjitInputType_enum: CU_JIT_INPUT_PTX;
         cuda::CUfunction_attribute_enum: CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;

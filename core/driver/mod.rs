@@ -13,6 +13,7 @@ mod context;
 mod device;
 mod memory;
 mod pinned;
+mod reservation;
 mod stream;
 
 pub use buffer::Buffer;
@@ -20,6 +21,7 @@ pub use context::Context;
 pub(crate) use context::HostFlag;
 pub(crate) use memory::DeviceMemory;
 pub(crate) use pinned::Pinned;
+pub(crate) use reservation::Reservation;
 pub use stream::{Event, Stream};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,13 +1,14 @@
 //! Divides a heap's memory between records and pages. `layout.cuh` has the picture.
 
 use crate::layout::{
-    Layout, CLASS_COUNT, CONTROL_BYTES, GRANULE_BYTES, MAX_PAGES, MAX_STRIPES, STATE_WORDS,
+    Layout, CONTROL_BYTES, GRANULE_BYTES, MAX_PAGES, MAX_STRIPES, PRESENT_SET, STATE_WORDS,
     STRIPE_BYTES,
 };
 use crate::{DevicePtr, Error, Result};
 
 pub const MIN_HEAP_BYTES: u64 = 64 << 10;
-pub const MAX_HEAP_BYTES: u64 = MAX_PAGES << PAGE_SHIFTS.1;
+pub const MAX_HEAP_BYTES: u64 = MAX_PAGES * MAX_PAGE_BYTES;
+pub const MAX_PAGE_BYTES: u64 = 1 << PAGE_SHIFTS.1;
 
 const PAGE_SHIFTS: (u32, u32) = (12, 16);
 /// Pages shrink until there are about this many, so that a slab for each class is a small share.
@@ -73,10 +74,10 @@ impl Geometry {
         };
         let control = take(CONTROL_BYTES, LINE_BYTES);
         let stripe_records = take(stripes * STRIPE_BYTES, LINE_BYTES);
-        let sets = take((CLASS_COUNT + 1) * set_words * 8, LINE_BYTES);
+        let sets = take((PRESENT_SET + 1) * set_words * 8, LINE_BYTES);
         let page_records = take(pages * record_words * 4, LINE_BYTES);
-        let sizes = take(pages * granules, LINE_BYTES);
         let page_ends = take(pages * 8, LINE_BYTES);
+        let sizes = take(pages * granules, LINE_BYTES);
         let arena = take(pages << page_shift, 1 << page_shift);
         let layout = Layout {
             control,
@@ -95,7 +96,7 @@ impl Geometry {
             record_words: record_words as u32,
             granules: granules as u32,
         };
-        Self { layout, page_ends, zeroed_bytes: sizes.0 - base.0, end }
+        Self { layout, page_ends, zeroed_bytes: page_ends.0 - control.0, end }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod block;
 mod geometry;
+mod growth;
 mod kernels;
 mod stats;
 mod turn;
@@ -13,13 +14,13 @@ pub use stats::{Faults, Stats};
 pub(crate) use turn::Turn;
 pub use validate::FLAWS;
 
-use crate::driver::{DeviceMemory, HostFlag};
+use crate::driver::{DeviceMemory, HostFlag, Reservation};
 use crate::layout::{Layout, AUDIT_BYTES, PARTIAL_BYTES};
 use crate::{sys, DevicePtr, Event, Module, Result, Stream};
 use geometry::Geometry;
 use kernels::Kernels;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 /// Room for whatever a kernel reports to the host. An audit is the largest.
@@ -43,13 +44,19 @@ struct Shared {
     event: Event,
     state: Mutex<turn::State>,
     allow_partial: AtomicBool,
-    memory: DeviceMemory,
+    capacity: AtomicU64,
+    memory: Memory,
     _host_flag: HostFlag,
+}
+
+enum Memory {
+    Fixed { _all: DeviceMemory },
+    Growable(Mutex<Reservation>),
 }
 
 impl Heap {
     /// A heap that takes `bytes` of device memory, of which about 7% hold its records. Blocks until it
-    /// is ready.
+    /// is ready. For one that can change its size, see [`Heap::growable`].
     ///
     /// # Errors
     /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) unless `bytes` is from 64 KiB to 512 GiB,
@@ -59,10 +66,26 @@ impl Heap {
         let context = stream.context();
         let (memory, host_flag) = (DeviceMemory::new(context, bytes)?, HostFlag::new(context)?);
         let geometry = Geometry::fit(memory.address(), bytes, host_flag.address());
-        // SAFETY: the records lie at the start of the memory, whose `Drop` waits.
-        unsafe { stream.enqueue_fill(memory.address(), 0, geometry.zeroed_bytes) }?;
+        let heap = Self::empty(stream, Memory::Fixed { _all: memory }, geometry, host_flag)?;
+        // SAFETY: the step takes a run, and all the pages have memory.
+        unsafe { heap.take_turn()?.enqueue_for_run(Step::AddPages, 0..heap.layout().pages) }?;
+        heap.0.capacity.store(heap.max_capacity(), Ordering::Relaxed);
+        heap.reset()?;
+        Ok(heap)
+    }
+
+    /// A heap with no page yet, which must be reset before it is used. `memory` holds its records.
+    fn empty(
+        stream: &Stream,
+        memory: Memory,
+        geometry: Geometry,
+        host_flag: HostFlag,
+    ) -> Result<Self> {
+        let context = stream.context();
+        // SAFETY: the records lie in the memory, whose `Drop` waits.
+        unsafe { stream.enqueue_fill(geometry.layout.control, 0, geometry.zeroed_bytes) }?;
         let kernels = Kernels::load(context)?;
-        let heap = Self(Arc::new(Shared {
+        Ok(Self(Arc::new(Shared {
             stream: stream.clone(),
             geometry,
             scratch: DeviceMemory::new(
@@ -73,11 +96,10 @@ impl Heap {
             event: Event::new(context, sys::CU_EVENT_DISABLE_TIMING)?,
             state: Mutex::default(),
             allow_partial: AtomicBool::new(false),
+            capacity: AtomicU64::new(0),
             memory,
             _host_flag: host_flag,
-        }));
-        heap.reset()?;
-        Ok(heap)
+        })))
     }
 
     /// Loads PTX, with its `malloc`, `free`, `new`, `delete` and `__nv_aligned_device_malloc` bound to
@@ -107,8 +129,13 @@ impl Heap {
         self.0.allow_partial.store(allow, Ordering::Relaxed);
     }
 
-    /// The bytes that blocks can occupy, which is also the size of the largest block.
+    /// The bytes that blocks can occupy now. No block is larger.
     pub fn capacity(&self) -> u64 {
+        self.0.capacity.load(Ordering::Relaxed)
+    }
+
+    /// The capacity to which the heap can [`grow`](Self::grow).
+    pub fn max_capacity(&self) -> u64 {
         self.layout().arena_bytes()
     }
 
@@ -147,7 +174,7 @@ impl fmt::Debug for Heap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Heap")
             .field("arena", &self.layout().arena)
-            .field("bytes", &self.0.memory.bytes())
+            .field("capacity", &self.capacity())
             .finish()
     }
 }

@@ -68,7 +68,7 @@ impl Inspection {
         let mut table: Vec<_> = slots.chain([None]).map(unused).collect();
         for page in &self.pages {
             let usage = match page.kind {
-                Kind::Free => continue,
+                Kind::Free | Kind::Absent => continue,
                 Kind::Slab { class } => &mut table[class as usize],
                 Kind::Span => &mut table[CLASS_COUNT as usize],
             };
@@ -104,7 +104,7 @@ impl Inspection {
     }
 
     fn capacity(&self) -> u64 {
-        self.pages.len() as u64 * self.page_bytes
+        self.pages.iter().filter(|page| page.kind != Kind::Absent).count() as u64 * self.page_bytes
     }
 
     fn free_runs(&self) -> impl Iterator<Item = u64> + '_ {

@@ -68,13 +68,16 @@ impl fmt::Display for Picture<'_> {
     }
 }
 
-/// A cell takes the colour that most of its used pages have.
+/// A cell takes the colour that most of its used pages have. One with no memory stays blank.
 fn write_cell(
     f: &mut fmt::Formatter<'_>,
     corner: [usize; 2],
     pages: &[Page],
     page_bytes: u64,
 ) -> fmt::Result {
+    if pages.iter().all(|page| page.kind == Kind::Absent) {
+        return Ok(());
+    }
     let mut votes = [0_usize; INKS.len()];
     pages.iter().filter_map(ink_of).for_each(|ink| votes[ink] += 1);
     let winner =
@@ -91,7 +94,7 @@ fn write_cell(
 
 fn ink_of(page: &Page) -> Option<usize> {
     let bytes = match page.kind {
-        Kind::Free => return None,
+        Kind::Free | Kind::Absent => return None,
         Kind::Slab { class } => slot_bytes(class),
         Kind::Span => u64::MAX,
     };

@@ -2,7 +2,7 @@
 
 use crate::heap::Turn;
 use crate::layout::{
-    slot_bytes, CLASS_COUNT, FIRST_SLAB_KIND, KIND_SHIFT, STATE_FREE, STATE_SPAN_HEAD,
+    slot_bytes, CLASS_COUNT, FIRST_SLAB_KIND, KIND_SHIFT, PRESENT_SET, STATE_FREE, STATE_SPAN_HEAD,
     STATE_SPAN_TAIL, STATE_WORDS,
 };
 use crate::{BlockInfo, DevicePtr, Error, Result};
@@ -18,6 +18,8 @@ pub enum Kind {
         class: u32,
     },
     Span,
+    /// It has no memory.
+    Absent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,15 +50,18 @@ impl Records {
     /// It takes room for `blocks` blocks first, so that a lack of it is an error.
     pub fn read(turn: &Turn, blocks: u64) -> Result<Self> {
         let (layout, stream) = (turn.heap.layout(), turn.stream());
-        let [pages, words, granules] =
-            [layout.pages, layout.record_words, layout.granules].map(|count| count as usize);
+        let [words, granules] = [layout.record_words, layout.granules].map(|count| count as usize);
         let mut found = Self::new(layout.arena, 1 << layout.page_shift);
         let bytes = blocks.saturating_mul(size_of::<BlockInfo>() as u64);
         let room = found.blocks.try_reserve_exact(blocks as usize);
         room.or(Err(Error::AllocationFailed { bytes, memory: "host" }))?;
 
-        for first in (0..pages).step_by(BATCH_PAGES) {
-            let count = BATCH_PAGES.min(pages - first);
+        let present = turn.read_set(PRESENT_SET)?;
+        let present = Vec::from_iter((0..layout.pages).filter(|&page| present.has(page)));
+        let runs = present.chunk_by(|a, b| a + 1 == *b);
+        for batch in runs.flat_map(|run| run.chunks(BATCH_PAGES)) {
+            let (first, count) = (batch[0] as usize, batch.len());
+            found.pages.resize(first, Page { kind: Kind::Absent, ..FREE });
             let at = layout.page_records.offset((first * words * size_of::<u32>()) as u64);
             // SAFETY: the range lies in the page records, and no kernel runs during the turn.
             let records = unsafe { stream.read::<u32>(at, count * words) }?;
@@ -166,7 +171,7 @@ mod tests {
 
     /// A state, live bits and sizes, each often near to a sound one.
     fn record() -> impl Strategy<Value = (u32, [u32; 8], Vec<u8>)> {
-        let kind = prop_oneof![4 => 0..4_u32, 4 => 0..48_u32, 1 => 0..256_u32];
+        let kind = prop_oneof![4 => 0..4_u32, 4 => 0..48_u32, 1 => 0..1_u32 << (32 - KIND_SHIFT)];
         let number = prop_oneof![6 => Just(0), 2 => 0..3_u32, 1 => 0..1_u32 << KIND_SHIFT];
         let live =
             prop::array::uniform8(prop_oneof![12 => Just(0), 1 => 0..4_u32, 1 => any::<u32>()]);

@@ -52,7 +52,7 @@ impl Destination {
             ("`outcome`", self.outcome, size_of::<Outcome>() as u64, 8),
         ];
         let arena = heap.layout().arena.0;
-        let mut taken = vec![("the heap's blocks", arena..arena + heap.capacity())];
+        let mut taken = vec![("the heap's blocks", arena..arena + heap.max_capacity())];
         for (name, start, bytes, align) in parts.into_iter().filter(|part| part.2 != 0) {
             let refuse = |flaw: &str| {
                 Error::invalid(format!(

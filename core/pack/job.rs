@@ -2,7 +2,7 @@
 
 use super::Column;
 use crate::heap::{Step, Turn};
-use crate::layout::{self, Job, Outcome, CLASS_COUNT, GRANULE_BYTES};
+use crate::layout::{self, Job, Outcome, GRANULE_BYTES};
 use crate::{DevicePtr, Error, Result};
 
 /// The size of a validity bitmap, which the device writes 32 rows at a time.
@@ -66,7 +66,7 @@ impl Turn<'_> {
 
     /// Does nothing unless the outcome is good. It is one launch, so it frees everything or nothing.
     pub(super) unsafe fn enqueue_free(&self, job: &Job) -> Result<()> {
-        let cursors = (u64::from(self.heap.layout().stripe_mask) + 1) * CLASS_COUNT;
+        let cursors = self.heap.layout().cursors();
         let (step, threads) = match job.all_blocks {
             0 => (Step::FreeRows, job.rows + cursors.next_multiple_of(layout::PACK_THREADS.into())),
             _ => (Step::FreeAll, self.heap.page_walkers()),

@@ -1,6 +1,6 @@
 // Threads allocate and paint blocks, swap them through shared cells, and check and free what they
 // get back. So most blocks are freed on another SM, often by another launch.
-#include "pattern.cuh"
+#include "stress_ways.cuh"
 
 // `examples/stress` mirrors these two.
 struct Plan {
@@ -20,12 +20,6 @@ struct Tally {
 };
 
 constexpr u32 size_bits = 27;
-constexpr u64 lone_bytes = 1024; // A larger block is painted and checked by its whole warp.
-
-struct Block {
-  u8 *at;
-  u64 size;
-};
 
 // A cell is zero, or holds a block's distance from the anchor, a set bit, and its size.
 __device__ u64 encode(const Plan &plan, Block block) {
@@ -55,13 +49,15 @@ template <class Work> __device__ void for_each_block(Block own, Work work) {
   __syncwarp();
 }
 
-__device__ Block make(const Plan &plan, bool wanted, u64 random, Tally &tally) {
+template <class Way>
+__device__ Block make(const Way &way, const Plan &plan, bool wanted, u64 random, Tally &tally) {
   const u64 size = plan.low + ((random >> 32) * (plan.high - plan.low + 1) >> 32 >>
                                (random >> 8) % (plan.skew + 1));
   const u64 align = random % 8 == 0 ? plan.max_align >> (random >> 4) % 8 : 0;
   Block block = {nullptr, size};
   if (wanted) {
-    block.at = static_cast<u8 *>(align ? __nv_aligned_device_malloc(size, align) : malloc(size));
+    // On a full heap of one size, only the same request is sure to fit again.
+    block = way.allocate(size, align, plan.free_first ? 0 : random >> 16, tally.damaged);
     tally.operations += 1;
     tally.nulls += block.at == nullptr;
     tally.damaged += (reinterpret_cast<u64>(block.at) & (align > 16 ? align - 1 : 15)) != 0;
@@ -72,14 +68,15 @@ __device__ Block make(const Plan &plan, bool wanted, u64 random, Tally &tally) {
   return block;
 }
 
-__device__ void destroy(const Plan &plan, Block block, Tally &tally) {
+template <class Way>
+__device__ void destroy(const Way &way, const Plan &plan, Block block, Tally &tally) {
   for_each_block(block, [&](Block b, u32 rank, u32 team) {
     tally.damaged += !is_painted(b.at, b.size, key_of(plan, b), rank, team);
   });
   if (block.at == nullptr) return;
   // Stores that are still on their way as the block is freed must not reach its next owner.
   paint(block.at, min(block.size, 128ull), ~key_of(plan, block));
-  free(block.at);
+  way.release(block.at);
   tally.operations += 1;
 }
 
@@ -98,7 +95,8 @@ __device__ void report(const Tally &own, Tally *tally) {
 
 extern "C" __global__ void find_anchor(void **anchor) { free(*anchor = malloc(0)); }
 
-extern "C" __global__ void storm(Plan plan, u64 *cells, u32 threads, Tally *tally) {
+template <class Way>
+__device__ void rage(const Way &way, const Plan &plan, u64 *cells, u32 threads, Tally *tally) {
   Tally own = {};
   u64 random = mix(plan.seed + plan.salt) + thread_index();
   for (u32 step = 0; step < plan.steps; ++step) {
@@ -108,19 +106,28 @@ extern "C" __global__ void storm(Plan plan, u64 *cells, u32 threads, Tally *tall
     bool wanted = thread_index() < threads && (random >> 24) % 16 != 0;
     if (plan.free_first) {
       const Block old = swap(plan, cell, wanted, {});
-      destroy(plan, old, own);
+      destroy(way, plan, old, own);
       wanted = old.at != nullptr;
     }
-    destroy(plan, swap(plan, cell, wanted, make(plan, wanted, random, own)), own);
+    destroy(way, plan, swap(plan, cell, wanted, make(way, plan, wanted, random, own)), own);
   }
   report(own, tally);
+}
+
+extern "C" __global__ void storm(Plan plan, u64 *cells, u32 threads, Tally *tally) {
+  rage(Plain(), plan, cells, threads, tally);
+}
+
+extern "C" __global__ void header_storm(Plan plan, u64 *cells, u32 threads, Tally *tally,
+                                        cuheap::Heap heap) {
+  rage(Header{heap}, plan, cells, threads, tally);
 }
 
 // Gives each cell a block, as far as there is room.
 extern "C" __global__ void fill_cells(Plan plan, u64 *cells, Tally *tally) {
   Tally own = {};
   const u32 t = thread_index();
-  const Block block = make(plan, t < plan.cells, mix(plan.seed + t), own);
+  const Block block = make(Plain(), plan, t < plan.cells, mix(plan.seed + t), own);
   if (t < plan.cells) cells[t] = encode(plan, block);
   report(own, tally);
 }
@@ -130,7 +137,7 @@ extern "C" __global__ void empty_cells(Plan plan, u64 *cells, void **column, Tal
   Tally own = {};
   const u32 t = thread_index();
   const Block block = swap(plan, cells + t, t < plan.cells, {});
-  if (column == nullptr) destroy(plan, block, own);
+  if (column == nullptr) destroy(Plain(), plan, block, own);
   if (column != nullptr && t < plan.cells) column[t] = block.at;
   report(own, tally);
 }

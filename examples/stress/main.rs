@@ -45,7 +45,8 @@ fn run(options: &Options, seed: u64, total: &mut Outcome) -> Fallible {
     let backend = Backend::choose(seed)?;
     let bytes = options.heap.unwrap_or(if backend.is_gpu() { 1 << 30 } else { 4 << 20 });
     println!("backend: {backend}\nstarting with seed {seed}, on two heaps of {bytes} bytes");
-    let [mut first, mut second] = [Arena::new(&backend, bytes)?, Arena::new(&backend, bytes)?];
+    let [mut first, mut second] =
+        [Arena::new(&backend, bytes, false)?, Arena::new(&backend, bytes, true)?];
 
     let (start, mut random) = (Instant::now(), plan::Random(seed));
     let mut shown = start;

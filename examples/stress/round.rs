@@ -46,10 +46,13 @@ pub struct Round<'a> {
 }
 
 impl Arena {
-    pub fn new(backend: &Backend, bytes: u64) -> Fallible<Self> {
+    pub fn new(backend: &Backend, bytes: u64, growable: bool) -> Fallible<Self> {
         let streams = [backend.context.stream()?, backend.context.stream()?];
         let budget = if backend.is_gpu() { GPU_BUDGET } else { SIM_BUDGET };
-        let heap = Heap::new(&streams[0], bytes)?;
+        let heap = match growable {
+            true => Heap::growable(&streams[0], bytes, bytes)?,
+            false => Heap::new(&streams[0], bytes)?,
+        };
         heap.allow_partial_results(true);
         let (cells, column) =
             (streams[0].zeroed(budget.cells as usize)?, streams[0].zeroed(budget.cells as usize)?);
@@ -74,13 +77,10 @@ impl Arena {
         // A launch on another stream waits for the heap's, so that one comes last.
         for salt in [1, 0] {
             let (plan, block) = (Plan { salt, ..plan }, 32 << random.below(4));
-            self.launch(
-                "storm",
-                salt as usize,
-                threads,
-                block,
-                &[&plan, &self.cells, &threads, &second(&self.tallies)],
-            )?;
+            let tally = second(&self.tallies);
+            let arguments: [&dyn Argument; 5] = [&plan, &self.cells, &threads, &tally, &self.heap];
+            let (name, count) = if salt == 0 { ("storm", 4) } else { ("header_storm", 5) };
+            self.launch(name, salt as usize, threads, block, &arguments[..count])?;
         }
         Ok(Round { arena: self, scenario, ending: random.below(6) })
     }
@@ -122,6 +122,10 @@ impl Round<'_> {
         };
         if left.faults != Default::default() {
             heap.reset()?;
+        }
+        if self.ending == 2 {
+            heap.shrink_to(heap.max_capacity() / 8 * 7)?;
+            heap.grow(heap.max_capacity() - heap.capacity())?;
         }
 
         outcome.operations += filling[0] + operations + drained.unwrap_or(0);

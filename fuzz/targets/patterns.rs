@@ -26,13 +26,12 @@ static BACKEND: LazyLock<Backend> = LazyLock::new(|| Backend::simulated(0).unwra
 
 /// Made once, since every load of a module brings its own coverage counters.
 static MODELS: LazyLock<[Mutex<Model>; HEAP_SIZES.len()]> = LazyLock::new(|| {
-    HEAP_SIZES.map(|bytes| Mutex::new(Model::new(&BACKEND, bytes).with_resizing(&BACKEND)))
+    std::array::from_fn(|heap| Mutex::new(Model::for_sequences(&BACKEND, heap).with_resizing(&BACKEND)))
 });
 
 libfuzzer_sys::fuzz_target!(init: LazyLock::force(&MODELS), |input: Input| {
     let mut model = MODELS[usize::from(input.heap) % MODELS.len()].lock().unwrap();
-    model.stream = model.heap.stream().clone();
-    model.reset();
+    model.restart();
     BACKEND.simulator.as_ref().unwrap().reseed(input.schedule.into());
     input.ops.iter().take(MAX_OPS).for_each(|op| model.apply(op));
     // Only at the end: it costs more than most operations, and shorter inputs end at the other steps.

@@ -23,12 +23,16 @@ template <class Visit> CUHEAP_DEVICE void for_each_cursor(const Layout &heap, Vi
     visit(static_cast<u32>(i) % class_count, static_cast<u32>(i) / class_count);
 }
 
+CUHEAP_DEVICE void flush_each_cursor(const Layout &heap) {
+  for_each_cursor(heap,
+                  [&](u32 size_class, u32 stripe) { Cursor(heap, size_class, stripe).flush(); });
+}
+
 // The first thread blocks flush the cursors, and the last take the first rows, so that on a large
 // grid none does both.
 CUHEAP_DEVICE void free_rows(const Layout &heap, const Job &job) {
   // Slabs that only a cursor keeps would otherwise cut up the runs that the next job's spans need.
-  for_each_cursor(heap,
-                  [&](u32 size_class, u32 stripe) { Cursor(heap, size_class, stripe).flush(); });
+  flush_each_cursor(heap);
   clear_faults(heap);
   const u64 rounds_end = pad(job.rows, warp_lanes - 1);
   for (u64 row = u64(gridDim.x - 1 - blockIdx.x) * pack_threads + threadIdx.x; row < rounds_end;
@@ -46,18 +50,7 @@ CUHEAP_DEVICE void free_rows(const Layout &heap, const Job &job) {
   }
 }
 
-// Word `word` of a bitmap whose first `bits` bits are set.
-CUHEAP_DEVICE u64 filled_word(u32 word, u32 bits) {
-  return word * 64 < bits ? low_bits<u64>(smaller(bits - word * 64, 64u)) : 0;
-}
-
-// The pages that one part of the pool word counts, free or not.
-CUHEAP_DEVICE u32 pages_in_part(const Layout &heap, u32 part) {
-  const u32 rounds = heap.pages / (64 * pool_parts), rest = heap.pages % (64 * pool_parts);
-  return rounds * 64 + smaller(rest - smaller(rest, part * 64), 64u);
-}
-
-// Makes the heap new. It also formats records that are all zeros.
+// Makes the heap new. It also formats records that are all zeros, but for the present pages.
 CUHEAP_DEVICE void wipe(const Layout &heap) {
   for_each_used_page(heap, [&](u32 page, u32 state) {
     for (u32 word = lane_id(); word < live_words(heap, state); word += warp_lanes)
@@ -65,13 +58,8 @@ CUHEAP_DEVICE void wipe(const Layout &heap) {
     if (lane_id() == 0) *page_state(heap, page) = state_free;
   });
   for (u64 i = grid_thread(); i < pool_set * heap.set_words; i += grid_threads()) heap.sets[i] = 0;
-  for (u64 i = grid_thread(); i < leaf_words(heap); i += grid_threads()) {
-    const PageSet pool(heap, pool_set);
-    const u32 word = static_cast<u32>(i), leaves = leaf_words(heap);
-    *pool.leaf(word) = filled_word(word, heap.pages);
-    if (word % 64 == 0) *pool.middle(word) = filled_word(word / 64, leaves);
-    if (word % 4096 == 0) *pool.top(word) = filled_word(word / 4096, (leaves + 63) / 64);
-  }
+  for (u64 i = grid_thread(); i < heap.set_words; i += grid_threads())
+    heap.sets[pool_set * heap.set_words + i] = heap.sets[present_set * heap.set_words + i];
   for_each_cursor(heap, [&](u32 size_class, u32 stripe) {
     *Cursor(heap, size_class, stripe).word() = cursor_fresh;
   });
@@ -80,7 +68,7 @@ CUHEAP_DEVICE void wipe(const Layout &heap) {
   Control &control = *heap.control;
   if (grid_thread() < class_count) control.classes[grid_thread()] = ClassRecord();
   if (grid_thread() < pool_parts)
-    control.pool[grid_thread()].value = pages_in_part(heap, static_cast<u32>(grid_thread()));
+    control.pool[grid_thread()].value = control.present.value.parts[grid_thread()];
   if (grid_thread() != 0) return;
   poison(heap.arena, arena_bytes(heap));
   control.layout.value = heap;

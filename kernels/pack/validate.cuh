@@ -87,16 +87,23 @@ CUHEAP_DEVICE void audit_slots(const Layout &heap, const Audited &job, u32 page,
   if (room != 0) fetch_add<Order::relaxed>(job.audit->holders + size_class, slab_holder);
 }
 
+CUHEAP_DEVICE bool is_present(const Layout &heap, u32 page) {
+  return *PageSet(heap, present_set).leaf(page / 64) & bit_for(page);
+}
+
 // The pages of the span that starts at `head`, or zero if no sound one does.
 CUHEAP_DEVICE u32 audited_span_pages(const Layout &heap, u32 head) {
-  if (head >= heap.pages || *page_state(heap, head) != state_span_head) return 0;
+  if (head >= heap.pages || !is_present(heap, head) || *page_state(heap, head) != state_span_head)
+    return 0;
   const u64 size = *span_size(heap, head);
   return size <= u64(heap.pages - head) << heap.page_shift ? span_pages(heap, size) : 0;
 }
 
 CUHEAP_DEVICE void audit_page(const Layout &heap, const Audited &job, u32 page) {
   const u32 state = *page_state(heap, page);
-  if (state == state_span_head || is_span_tail(state)) {
+  if (!is_present(heap, page)) {
+    if (!require(job, state == state_free, page_kind, page)) return;
+  } else if (state == state_span_head || is_span_tail(state)) {
     // Each page vouches for the next, so the whole span is checked.
     const u32 distance = state & state_number, pages = audited_span_pages(heap, page - distance);
     require(job,
@@ -124,6 +131,7 @@ CUHEAP_DEVICE void audit_set_word(const Layout &heap, const Audited &job, u32 se
     if (set == pool_set ? state == state_free : class_of_state(state) == set && room_of(state) != 0)
       expected |= bit_for(page);
   }
+  expected &= *PageSet(heap, present_set).leaf(word);
   const PageSet pages(heap, set);
   const u64 wrong = (*pages.leaf(word) ^ expected) & (set == pool_set ? ~0ull : expected);
   if (wrong != 0) {

@@ -1,5 +1,6 @@
 //! Simulated allocations: poisoned when new, fenced by guard pages, and unmapped when freed.
 
+use super::reserved::Reserved;
 use crate::sys::CUresult;
 use once_cell::sync::OnceCell;
 use std::collections::BTreeMap;
@@ -14,6 +15,8 @@ const GUARD_BYTES: usize = 64 << 10;
 /// All that the driver promises.
 const ALIGNMENT: usize = 256;
 const CAPACITY: usize = 16 << 30;
+const PRIVATE: i32 = libc::MAP_PRIVATE | libc::MAP_NORESERVE;
+const NOTHING: i32 = PRIVATE | libc::MAP_ANONYMOUS;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -30,81 +33,110 @@ struct Region {
 }
 
 #[derive(Default)]
-pub struct Memory(BTreeMap<u64, Region>);
+pub struct Memory {
+    regions: BTreeMap<u64, Region>,
+    pub reserved: Reserved,
+}
 
 impl Memory {
     pub fn allocate(&mut self, bytes: usize, kind: Kind) -> Result<u64, CUresult> {
         if bytes == 0 {
             return Err(CUresult::INVALID_VALUE);
         }
-        if bytes > CAPACITY.saturating_sub(self.bytes()) {
-            return Err(CUresult::OUT_OF_MEMORY);
-        }
+        self.check_room(bytes)?;
         let usable = bytes.next_multiple_of(GUARD_BYTES);
-        let mapping = Mapping::new(usable).ok_or(CUresult::OUT_OF_MEMORY)?;
+        let mapping = Mapping::reserve(usable)
+            // SAFETY: the range has just been reserved, and nothing uses it yet.
+            .filter(|mapping| unsafe { poison(mapping.inside(), usable) })
+            .ok_or(CUresult::OUT_OF_MEMORY)?;
         // Against the upper guard, so that an overrun faults early.
-        let address =
-            (mapping.start + GUARD_BYTES + usable - bytes.next_multiple_of(ALIGNMENT)) as u64;
-        self.0.insert(address, Region { bytes, kind, _mapping: Some(mapping) });
+        let address = (mapping.inside() + usable - bytes.next_multiple_of(ALIGNMENT)) as u64;
+        self.regions.insert(address, Region { bytes, kind, _mapping: Some(mapping) });
         Ok(address)
     }
 
+    pub fn check_room(&self, bytes: usize) -> Result<(), CUresult> {
+        (bytes <= CAPACITY.saturating_sub(self.bytes()))
+            .then_some(())
+            .ok_or(CUresult::OUT_OF_MEMORY)
+    }
+
     pub fn add_global(&mut self, address: u64, bytes: usize) {
-        self.0.insert(address, Region { bytes, kind: Kind::Global, _mapping: None });
+        self.regions.insert(address, Region { bytes, kind: Kind::Global, _mapping: None });
     }
 
     pub fn free(&mut self, address: u64, kind: Kind) -> Result<(), CUresult> {
-        self.0.get(&address).filter(|region| region.kind == kind).ok_or(CUresult::INVALID_VALUE)?;
-        self.0.remove(&address);
+        self.regions
+            .get(&address)
+            .filter(|region| region.kind == kind)
+            .ok_or(CUresult::INVALID_VALUE)?;
+        self.regions.remove(&address);
         Ok(())
     }
 
     /// The kind of the one allocation that holds the whole range.
     pub fn find(&self, address: u64, bytes: usize) -> Result<Kind, CUresult> {
+        if self.reserved.holds(address, bytes) {
+            return Ok(Kind::Device);
+        }
         let (start, region) =
-            self.0.range(..=address).next_back().ok_or(CUresult::INVALID_VALUE)?;
+            self.regions.range(..=address).next_back().ok_or(CUresult::INVALID_VALUE)?;
         let inside = (address - start).saturating_add(bytes as u64) <= region.bytes as u64;
         inside.then_some(region.kind).ok_or(CUresult::INVALID_VALUE)
     }
 
     pub fn allocations(&self) -> usize {
-        self.0.values().filter(|region| region.kind != Kind::Global).count()
+        self.regions.values().filter(|region| region.kind != Kind::Global).count()
+            + self.reserved.handles()
     }
 
     pub fn bytes(&self) -> usize {
-        self.0.values().map(|region| region.bytes).sum()
+        self.regions.values().map(|region| region.bytes).sum::<usize>() + self.reserved.bytes()
     }
 }
 
-struct Mapping {
+/// Addresses between two guards, with no memory behind them at first.
+pub struct Mapping {
     start: usize,
     bytes: usize,
 }
 
 impl Mapping {
-    /// Private mappings of one poisoned file, so that a large heap costs only the pages it touches.
-    fn new(usable: usize) -> Option<Self> {
-        let file = poison_file()?.as_raw_fd();
+    pub fn reserve(usable: usize) -> Option<Self> {
         let bytes = usable + 2 * GUARD_BYTES;
-        let private = libc::MAP_PRIVATE | libc::MAP_NORESERVE;
-        let anonymous = private | libc::MAP_ANONYMOUS;
         // SAFETY: the kernel picks an unused range.
         let start =
-            unsafe { libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, anonymous, -1, 0) };
-        let mapping = (start != libc::MAP_FAILED).then(|| Self { start: start as usize, bytes })?;
-        for offset in (0..usable).step_by(POISON_BYTES) {
-            let (at, length) =
-                (mapping.start + GUARD_BYTES + offset, POISON_BYTES.min(usable - offset));
-            let access = libc::PROT_READ | libc::PROT_WRITE;
-            // SAFETY: this replaces a part of the range reserved above, which nothing uses yet.
-            let part =
-                unsafe { libc::mmap(at as _, length, access, private | libc::MAP_FIXED, file, 0) };
-            if part == libc::MAP_FAILED {
-                return None;
-            }
-        }
-        Some(mapping)
+            unsafe { libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, NOTHING, -1, 0) };
+        (start != libc::MAP_FAILED).then(|| Self { start: start as usize, bytes })
     }
+
+    pub fn inside(&self) -> usize {
+        self.start + GUARD_BYTES
+    }
+}
+
+/// Maps one poisoned file privately, so that a large heap costs only the pages it touches. Returns
+/// whether it could.
+///
+/// # Safety
+/// The range must be whole pages inside a `Mapping`, that nothing uses.
+pub unsafe fn poison(start: usize, bytes: usize) -> bool {
+    let Some(file) = poison_file().map(File::as_raw_fd) else { return false };
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, PRIVATE | libc::MAP_FIXED);
+    (0..bytes).step_by(POISON_BYTES).all(|offset| {
+        let (at, length) = (start + offset, POISON_BYTES.min(bytes - offset));
+        // SAFETY: as the caller promises.
+        unsafe { libc::mmap(at as _, length, access, flags, file, 0) != libc::MAP_FAILED }
+    })
+}
+
+/// Takes the memory away from a range, and keeps its addresses.
+///
+/// # Safety
+/// As for `poison`.
+pub unsafe fn clear(start: usize, bytes: usize) {
+    // SAFETY: as the caller promises.
+    unsafe { libc::mmap(start as _, bytes, libc::PROT_NONE, NOTHING | libc::MAP_FIXED, -1, 0) };
 }
 
 impl Drop for Mapping {

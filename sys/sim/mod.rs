@@ -10,6 +10,7 @@ mod memory;
 mod object;
 mod queue;
 mod random;
+mod reserved;
 mod rewrite;
 mod scheduler;
 mod scratch;

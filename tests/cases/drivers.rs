@@ -128,13 +128,17 @@ fn whole_job(simulator: &Simulator) -> cuheap::Result<Vec<i32>> {
     let mut result = DeviceResult::new(&stream, 2, 32)?;
     heap.enqueue_drain(&mut result)?;
     seen.extend([result.summary()?.rows as i32, heap.stats()?.live_blocks as i32]);
+    let growable = Heap::growable(&stream, 1, 300 << 10)?;
+    growable.grow(100 << 10)?;
+    growable.shrink_to(0)?;
+    seen.push(growable.capacity() as i32);
     stream.record()?.since(&start)?;
     Ok(seen)
 }
 
 fn any_one_failed_call_gives_an_error_and_leaks_nothing(_: &Backend) {
     let clean = Simulator::new(0);
-    let expected = [5, 5, 922, 901, 900, 901, 911, 5, 5, 922, 2, 2, 0];
+    let expected = [5, 5, 922, 901, 900, 901, 911, 5, 5, 922, 2, 2, 0, 0];
     assert_eq!(whole_job(&clean).unwrap(), expected);
     let mut errors = 0;
     for call in 1..=clean.calls() {

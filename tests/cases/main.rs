@@ -16,7 +16,9 @@ mod exhaustion;
 mod foreign;
 mod founding;
 mod graphs;
+mod growth;
 mod inspecting;
+mod instructions;
 mod jobs;
 mod language;
 mod loading;
@@ -51,9 +53,11 @@ fn main() -> std::process::ExitCode {
         crashes::trials,
         language::trials,
         records::trials,
+        instructions::trials,
         embedding::trials,
         destinations::trials,
         graphs::trials,
+        growth::trials,
         vectors::trials,
         inspecting::trials,
         jobs::trials,

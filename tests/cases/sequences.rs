@@ -53,6 +53,7 @@ fn op() -> impl Strategy<Value = Op> {
         2 => (prop::option::weighted(0.7, pointers()), partial(), [spare(), spare()])
             .prop_map(|(column, partial, spare)| Op::OnDevice { column, partial, spare }),
         1 => partial().prop_map(|partial| Op::Drain { partial }),
+        3 => prop_oneof![(0..160_u8).prop_map(Op::Grow), (0..100_u8).prop_map(Op::ShrinkTo)],
         1 => prop_oneof![Just(Op::Reset), Just(Op::SwitchStream)],
     ]
 }
@@ -70,7 +71,8 @@ fn any_sequence_matches_the_map(backend: &Backend) {
     let sequence = (0..HEAP_SIZES.len(), any::<u64>(), vec(op(), 1..24));
     let outcome = TestRunner::new(config).run(&sequence, |(heap, schedule, ops)| {
         let backend = Backend::choose(schedule).unwrap();
-        let mut model = Model::new(&backend, HEAP_SIZES[heap]);
+        let mut model = Model::for_sequences(&backend, heap);
+        model.restart();
         // Compiling those kernels takes a GPU's driver a while.
         if ops.iter().any(|op| matches!(op, Op::Change { .. } | Op::Push { .. })) {
             model = model.with_resizing(&backend);

@@ -63,6 +63,27 @@ impl Model {
         self.forget_faults();
     }
 
+    pub fn grow(&self, bytes: u64) {
+        let before = self.heap.capacity();
+        match self.heap.grow(bytes) {
+            Ok(()) => assert!(self.heap.capacity() >= before + bytes),
+            Err(Error::CannotGrow { room, .. }) => {
+                assert_eq!(
+                    (self.heap.capacity(), room),
+                    (before, self.heap.max_capacity() - before)
+                );
+                assert!(bytes > room);
+            }
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    pub fn shrink_to(&self, capacity: u64) {
+        let before = self.heap.capacity();
+        self.heap.shrink_to(capacity).unwrap();
+        assert!((capacity.min(before)..=before).contains(&self.heap.capacity()));
+    }
+
     pub fn drain(&mut self, partial: bool) {
         self.heap.allow_partial_results(partial);
         let result = self.heap.drain().map_err(refusal);

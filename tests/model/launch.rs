@@ -128,7 +128,7 @@ impl Model {
         }
         let (arena, _) = internals::arena(&self.heap);
         assert!(
-            arena <= block && block.offset(size) <= arena.offset(self.heap.capacity()),
+            arena <= block && block.offset(size) <= arena.offset(self.heap.max_capacity()),
             "{request:?}"
         );
         assert_eq!(block.0 % align.max(16), 0, "{request:?}");

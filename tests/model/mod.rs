@@ -60,8 +60,16 @@ pub struct Model {
 
 impl Model {
     pub fn new(backend: &Backend, bytes: u64) -> Self {
+        Self::on(backend, Heap::new(&backend.context.stream().unwrap(), bytes).unwrap())
+    }
+
+    pub fn growable(backend: &Backend, bytes: u64, max_bytes: u64) -> Self {
         let stream = backend.context.stream().unwrap();
-        let heap = Heap::new(&stream, bytes).unwrap();
+        Self::on(backend, Heap::growable(&stream, bytes, max_bytes).unwrap())
+    }
+
+    fn on(backend: &Backend, heap: Heap) -> Self {
+        let stream = heap.stream().clone();
         let module = backend.load(&heap, &SCRIPT).unwrap();
         let live = BTreeMap::new();
         Self {

@@ -6,7 +6,8 @@ use super::{Model, Request};
 use cuheap::{internals, DevicePtr};
 
 /// Small, so that they run out often. They have one, two and four stripes, and sets of several words.
-pub const HEAP_SIZES: [u64; 4] = [64 << 10, 300_007, 2_000_003, 4_000_000];
+/// The last can grow.
+pub const HEAP_SIZES: [u64; 5] = [64 << 10, 300_007, 2_000_003, 4_000_000, 6_000_000];
 
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
@@ -44,19 +45,51 @@ pub enum Pointer {
 #[derive(Clone, Debug)]
 #[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
 pub enum Op {
-    Allocate { asks: Vec<Ask>, threads: u8 },
-    Exchange { cells: Vec<Pointer>, asks: Vec<Ask>, threads: u8 },
+    Allocate {
+        asks: Vec<Ask>,
+        threads: u8,
+    },
+    Exchange {
+        cells: Vec<Pointer>,
+        asks: Vec<Ask>,
+        threads: u8,
+    },
     Release(Vec<Pointer>),
-    Change { blocks: Vec<Pointer>, way: Way, asks: Vec<Ask> },
-    Push { lengths: Vec<u8>, capacity: u8 },
+    Change {
+        blocks: Vec<Pointer>,
+        way: Way,
+        asks: Vec<Ask>,
+    },
+    Push {
+        lengths: Vec<u8>,
+        capacity: u8,
+    },
     Read(Pointer, u16),
-    Fill { at: Pointer, value: u8, count: u16, by_pattern: bool },
+    Fill {
+        at: Pointer,
+        value: u8,
+        count: u16,
+        by_pattern: bool,
+    },
     Free(Pointer),
-    Rows { column: Vec<Pointer>, partial: bool, drain: bool },
-    OnDevice { column: Option<Vec<Pointer>>, partial: bool, spare: [i8; 2] },
-    Drain { partial: bool },
+    Rows {
+        column: Vec<Pointer>,
+        partial: bool,
+        drain: bool,
+    },
+    OnDevice {
+        column: Option<Vec<Pointer>>,
+        partial: bool,
+        spare: [i8; 2],
+    },
+    Drain {
+        partial: bool,
+    },
     Reset,
     SwitchStream,
+    /// By, or to, so many 256ths of the largest capacity.
+    Grow(u8),
+    ShrinkTo(u8),
 }
 
 /// Bounds the time that one operation takes.
@@ -69,6 +102,22 @@ pub fn boundaries() -> impl Iterator<Item = u64> {
 }
 
 impl Model {
+    /// On one of `HEAP_SIZES`.
+    pub fn for_sequences(backend: &crate::common::Backend, heap: usize) -> Self {
+        match HEAP_SIZES[heap] {
+            bytes if heap + 1 == HEAP_SIZES.len() => Self::growable(backend, 0, bytes),
+            bytes => Self::new(backend, bytes),
+        }
+    }
+
+    /// Forgets any earlier sequence. A heap that can grow is left with an eighth of its room.
+    pub fn restart(&mut self) {
+        self.stream = self.heap.stream().clone();
+        self.reset();
+        self.shrink_to(0);
+        self.grow(self.heap.max_capacity() / 8);
+    }
+
     pub fn apply(&mut self, op: &Op) {
         match *op {
             Op::Allocate { ref asks, threads } => {
@@ -122,6 +171,10 @@ impl Model {
                 self.drain_on_device(column.as_deref(), partial, spare.map(isize::from));
             }
             Op::Drain { partial } => self.drain(partial),
+            Op::Grow(share) => self.grow(self.heap.max_capacity() * u64::from(share) / 256),
+            Op::ShrinkTo(share) => {
+                self.shrink_to(self.heap.max_capacity() * u64::from(share) / 256)
+            }
             Op::Reset => self.reset(),
             Op::SwitchStream => self.stream = self.stream.context().stream().unwrap(),
         }
@@ -160,7 +213,7 @@ impl Model {
             Pointer::Near(index, bytes) => vec![nth(index.into()).offset(bytes.into())],
             Pointer::Foreign(bytes @ ..0x8000) => vec![DevicePtr(arena.0 - 1 - u64::from(bytes))],
             Pointer::Foreign(bytes) => {
-                vec![arena.offset(self.heap.capacity() + u64::from(bytes) - 0x8000)]
+                vec![arena.offset(self.heap.max_capacity() + u64::from(bytes) - 0x8000)]
             }
         };
         pointers.iter().flat_map(expand).take(MAX_LANES).collect()

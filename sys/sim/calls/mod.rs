@@ -3,6 +3,7 @@
 mod code;
 mod context;
 mod graph;
+mod mapping;
 mod memory;
 mod stream;
 
@@ -64,6 +65,14 @@ pub static API: Api = Api {
     cuMemcpyDtoHAsync_v2: memory::download,
     cuMemcpyDtoDAsync_v2: memory::copy,
     cuMemsetD8Async: memory::fill,
+    cuMemGetAllocationGranularity: mapping::granularity,
+    cuMemAddressReserve: mapping::reserve,
+    cuMemAddressFree: mapping::free,
+    cuMemCreate: mapping::create,
+    cuMemRelease: mapping::release,
+    cuMemMap: mapping::map,
+    cuMemUnmap: mapping::unmap,
+    cuMemSetAccess: mapping::set_access,
     cuLinkCreate_v2: code::create_link,
     cuLinkAddData_v2: code::add_input,
     cuLinkComplete: code::complete_link,

@@ -106,12 +106,10 @@ public:
     }
   }
 
-  // Sends requests to holes, if the cursor holds a whole new slab and is not busy.
+  // Sends requests to holes, unless the cursor is busy.
   CUHEAP_DEVICE void trim() const {
     u64 cursor = load(word());
-    if (is_open(cursor) &&
-        cursor_limit(cursor) - cursor_next(cursor) >= slab_capacity(heap_, class_) && close(cursor))
-      empty(cursor, cursor_dormant);
+    if (is_open(cursor) && close(cursor)) empty(cursor, cursor_dormant);
   }
 
 private:

@@ -1,7 +1,7 @@
 // The heap's memory layout. `core/layout.rs` mirrors it, and a test compares the two.
 //
-//   | Control | stripes | page sets | page records | sizes | arena of pages |
-//   '----------------------- records ----------------------'
+//   | Control | stripes | page sets | page records | scratch | sizes | arena of pages |
+//   '---------------------------- records ---------------------------'
 //
 // A page's record is its state, alone in a 32-byte sector, and then a live bit for each slot.
 // States side by side would share cache lines, and the frees of the whole chip would queue for a
@@ -32,7 +32,7 @@ struct Stripe;
 struct Layout {
   Control *control;
   Stripe *stripes;
-  u64 *sets; // One page set for each class, then the pool's.
+  u64 *sets; // One page set for each class, then the pool's, then that of the pages with memory.
   u32 *page_records;
   u8 *sizes; // One byte for each granule. See registry.cuh.
   u8 *arena; // Aligned to a page.
@@ -71,6 +71,12 @@ struct alignas(128) ClassRecord {
   alignas(32) u64 active_stripes[max_stripes / 64];
 };
 
+// The pages that have memory: in all, and in each part of the pool word.
+struct Presence {
+  u32 pages;
+  u32 parts[pool_parts];
+};
+
 struct Control {
   Alone<Layout> layout;        // See `resident`.
   Alone<u64> pool[pool_parts]; // See pool.cuh.
@@ -78,6 +84,7 @@ struct Control {
   Alone<u64> missing_run;      // A run length that the pool, at one version, was shown to lack.
   Alone<u64> held_classes;     // A hint: the classes that have holders.
   Alone<u32> active_cursors;   // See cursor.cuh.
+  Alone<Presence> present;
   Alone<FaultLog> faults;
   ClassRecord classes[class_count];
 };

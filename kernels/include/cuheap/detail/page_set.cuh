@@ -10,6 +10,7 @@ namespace cuheap {
 namespace detail {
 
 constexpr u32 pool_set = class_count;
+constexpr u32 present_set = pool_set + 1;
 constexpr u32 no_word = ~0u;
 
 CUHEAP_DEVICE u64 bit_for(u32 index) { return 1ull << index % 64; }

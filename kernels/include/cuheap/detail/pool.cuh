@@ -77,8 +77,9 @@ CUHEAP_DEVICE void count_run(const Layout &heap, Run run, int sign) {
 // slack it would keep meeting the runs that cursors hold, and find only short ones between them.
 CUHEAP_OUTLINED void recall_rover(const Layout &heap) {
   const u64 rover = load(&heap.control->rover.value);
-  const u32 used = heap.pages - smaller(free_pages(read_pool(heap)), heap.pages);
-  if (static_cast<u32>(rover) > 2 * used + heap.pages / 4) start_next_lap(heap, rover);
+  const u32 pages = load(&heap.control->present.value.pages);
+  const u32 used = pages - smaller(free_pages(read_pool(heap)), pages);
+  if (static_cast<u32>(rover) > 2 * used + pages / 4) start_next_lap(heap, rover);
 }
 
 // Returns pages whose states already say that they are free.

@@ -1,0 +1,140 @@
+//! A range of device addresses, whose chunks get memory and give it back one by one.
+
+use super::memory::allocation_error;
+use super::Context;
+use crate::sys::{self, CUmemAccessDesc, CUmemAllocationProp, CUmemLocation};
+use crate::{DevicePtr, Result};
+use std::ops::Range;
+
+/// Each chunk costs a few driver calls, so a longer range has larger ones.
+const MOST_CHUNKS: u64 = 1024;
+
+pub struct Reservation {
+    context: Context,
+    address: DevicePtr,
+    bytes: u64,
+    chunk_bytes: u64,
+    chunks: Vec<Chunk>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Chunk {
+    Empty,
+    /// It has memory, which the device may not use yet.
+    Mapped,
+    Usable,
+}
+
+fn properties(context: &Context) -> CUmemAllocationProp {
+    CUmemAllocationProp {
+        kind: sys::CU_MEM_ALLOCATION_TYPE_PINNED,
+        handle_types: 0,
+        location: CUmemLocation {
+            kind: sys::CU_MEM_LOCATION_TYPE_DEVICE,
+            id: context.device().handle,
+        },
+        metadata: std::ptr::null_mut(),
+        flags: 0,
+    }
+}
+
+impl Reservation {
+    /// At least `bytes`. Every chunk starts at a multiple of `align`, which is a power of two.
+    pub fn new(context: &Context, bytes: u64, align: u64) -> Result<Self> {
+        let (mut granularity, mut address) = (0, DevicePtr::NULL);
+        let minimum = sys::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
+        // SAFETY: both pointers are to live values of the types that the call takes.
+        unsafe {
+            call!(
+                context,
+                cuMemGetAllocationGranularity(&mut granularity, &properties(context), minimum)
+            )
+        }?;
+        let unit = align.max(granularity as u64);
+        let (bytes, chunk_bytes) =
+            (bytes.next_multiple_of(unit), bytes.div_ceil(MOST_CHUNKS).next_multiple_of(unit));
+        // SAFETY: `address` is a live integer for the driver to fill.
+        unsafe {
+            call!(context, cuMemAddressReserve(&mut address.0, bytes as usize, unit as usize, 0, 0))
+        }?;
+        let chunks = vec![Chunk::Empty; bytes.div_ceil(chunk_bytes) as usize];
+        Ok(Self { context: context.clone(), address, bytes, chunk_bytes, chunks })
+    }
+
+    pub fn address(&self) -> DevicePtr {
+        self.address
+    }
+
+    pub fn chunks(&self) -> Range<usize> {
+        0..self.chunks.len()
+    }
+
+    /// The chunks that hold some of these addresses, which lie in the reservation.
+    pub fn chunks_of(&self, addresses: Range<u64>) -> Range<usize> {
+        let [start, end] = [addresses.start, addresses.end].map(|at| at - self.address.0);
+        (start / self.chunk_bytes) as usize..end.div_ceil(self.chunk_bytes) as usize
+    }
+
+    pub fn addresses_of(&self, chunk: usize) -> Range<u64> {
+        let at = |chunk| self.address.0 + self.bytes.min(chunk as u64 * self.chunk_bytes);
+        at(chunk)..at(chunk + 1)
+    }
+
+    /// Gives a chunk uninitialised memory, unless it has some.
+    pub fn fill(&mut self, chunk: usize) -> Result<()> {
+        let (context, Range { start, end }) = (&self.context, self.addresses_of(chunk));
+        let (bytes, properties) = ((end - start) as usize, properties(context));
+        if self.chunks[chunk] == Chunk::Empty {
+            let mut memory = 0;
+            // SAFETY: the pointers are to live values, and the addresses are ours and have no memory.
+            // A mapping keeps its memory alive without the handle.
+            unsafe {
+                call!(context, cuMemCreate(&mut memory, bytes, &properties, 0))
+                    .map_err(|error| allocation_error(error, end - start, "device"))?;
+                let mapped = call!(context, cuMemMap(start, bytes, 0, memory, 0));
+                context.clean_up(|api| (api.cuMemRelease)(memory));
+                mapped?;
+            }
+            self.chunks[chunk] = Chunk::Mapped;
+        }
+        if self.chunks[chunk] == Chunk::Mapped {
+            let flags = sys::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+            let access = CUmemAccessDesc { location: properties.location, flags };
+            // SAFETY: the range is one of our mappings, and there is one description.
+            unsafe { call!(context, cuMemSetAccess(start, bytes, &access, 1)) }?;
+            self.chunks[chunk] = Chunk::Usable;
+        }
+        Ok(())
+    }
+
+    /// Gives a chunk's memory back, if it has any.
+    ///
+    /// # Safety
+    /// No work, queued or to come, may use the chunk until it is filled again.
+    pub unsafe fn empty(&mut self, chunk: usize) -> Result<()> {
+        if self.chunks[chunk] != Chunk::Empty {
+            let Range { start, end } = self.addresses_of(chunk);
+            // SAFETY: the range is one whole mapping, and the caller vouches that it is unused.
+            unsafe { call!(self.context, cuMemUnmap(start, (end - start) as usize)) }?;
+            self.chunks[chunk] = Chunk::Empty;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // A kernel on any stream may have been given the addresses.
+        if !self.context.is_idle() {
+            return;
+        }
+        for chunk in self.chunks().filter(|&chunk| self.chunks[chunk] != Chunk::Empty) {
+            let Range { start, end } = self.addresses_of(chunk);
+            // SAFETY: the range is one whole mapping, and no work is left that could use it.
+            self.context.clean_up(|api| unsafe { (api.cuMemUnmap)(start, (end - start) as usize) });
+        }
+        let (address, bytes) = (self.address.0, self.bytes as usize);
+        // SAFETY: the reservation is ours. The driver refuses if a mapping is left.
+        self.context.clean_up(|api| unsafe { (api.cuMemAddressFree)(address, bytes) });
+    }
+}

@@ -1,0 +1,192 @@
+//! Adds pages to a heap and takes them away. The layout is that of the largest size from the start,
+//! so no pointer or handle changes. The device keeps the set of the pages that are present.
+
+use super::geometry::{self, Geometry};
+use super::{Heap, Memory, Step, Turn};
+use crate::driver::{lock, HostFlag, Reservation};
+use crate::layout::{Layout, Run, POOL_SET, PRESENT_SET};
+use crate::{Error, Result, Stream};
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+use std::sync::Mutex;
+
+impl Heap {
+    /// A heap that starts with a [`capacity`](Self::capacity) of about `bytes`, and can
+    /// [`grow`](Self::grow) into what [`Heap::new`] makes of `max_bytes`. Blocks until it is ready.
+    ///
+    /// It takes 1% of `max_bytes` for records at once. Its capacity changes in steps of a thousandth
+    /// of `max_bytes`, or of the driver's unit of 2 MiB if that is more.
+    ///
+    /// # Errors
+    /// As for [`Heap::new`] with `max_bytes`, and [`Error::InvalidArgument`] if `bytes` is above that.
+    pub fn growable(stream: &Stream, bytes: u64, max_bytes: u64) -> Result<Self> {
+        geometry::check_size(max_bytes)?;
+        if bytes > max_bytes {
+            return Err(Error::invalid(format!(
+                "a heap cannot start with {bytes} bytes, above its maximum of {max_bytes}"
+            )));
+        }
+        let mut memory = Reservation::new(stream.context(), max_bytes, geometry::MAX_PAGE_BYTES)?;
+        let host_flag = HostFlag::new(stream.context())?;
+        let geometry = Geometry::fit(memory.address(), max_bytes, host_flag.address());
+        lasting_chunks(&memory, &geometry.layout).try_for_each(|chunk| memory.fill(chunk))?;
+        let heap = Self::empty(stream, Memory::Growable(Mutex::new(memory)), geometry, host_flag)?;
+        heap.reset()?;
+        heap.grow(bytes.min(heap.max_capacity()))?;
+        Ok(heap)
+    }
+
+    /// Blocks until earlier launches are done, and adds at least `bytes` to the capacity. Live blocks
+    /// stay where they are, and loaded modules and captured graphs use the new room.
+    ///
+    /// # Errors
+    /// [`Error::CannotGrow`] if that would pass [`max_capacity`](Self::max_capacity), and
+    /// [`Error::AllocationFailed`] if the device has no room. The heap is then unchanged.
+    pub fn grow(&self, bytes: u64) -> Result<()> {
+        let too_much = || Error::CannotGrow { bytes, room: self.max_capacity() - self.capacity() };
+        let Memory::Growable(memory) = &self.0.memory else {
+            return if bytes == 0 { Ok(()) } else { Err(too_much()) };
+        };
+        self.resize(memory, |turn, memory| {
+            let present = turn.read_set(PRESENT_SET)?;
+            let absent = steps(memory, self.layout()).filter(|step| !present.has(step.start));
+            let pages = bytes.div_ceil(1 << self.layout().page_shift);
+            let added = choose(&Vec::from_iter(absent), pages).ok_or_else(too_much)?;
+            for step in &added {
+                chunks_under(memory, self.layout(), step)
+                    .try_for_each(|chunk| memory.fill(chunk))?;
+            }
+            // SAFETY: the step takes a run, and these pages have memory.
+            joined(added).try_for_each(|run| unsafe { turn.enqueue_for_run(Step::AddPages, run) })
+        })
+    }
+
+    /// Blocks until earlier launches are done, and gives the driver back the steps that hold no live
+    /// block, as long as `capacity` bytes remain. It does nothing to a heap from [`Heap::new`].
+    ///
+    /// # Errors
+    /// [`Error::ContextLost`] if a kernel has crashed.
+    pub fn shrink_to(&self, capacity: u64) -> Result<()> {
+        let Memory::Growable(memory) = &self.0.memory else { return Ok(()) };
+        self.resize(memory, |turn, memory| {
+            // SAFETY: this step takes nothing but the layout.
+            unsafe { turn.enqueue(Step::FlushCursors, self.layout().cursors(), &0_u8) }?;
+            let (free, shift) = (turn.read_set(POOL_SET)?, self.layout().page_shift);
+            let present = turn.read_set(PRESENT_SET)?.count();
+            let mut spare = present.saturating_sub(capacity.div_ceil(1 << shift));
+            let mut removed = Vec::new();
+            for step in steps(memory, self.layout()).rev() {
+                if step.len() as u64 <= spare && step.clone().all(|page| free.has(page)) {
+                    spare -= step.len() as u64;
+                    removed.push(step);
+                }
+            }
+            removed.reverse();
+            // SAFETY: the step takes a run.
+            joined(removed)
+                .try_for_each(|run| unsafe { turn.enqueue_for_run(Step::RemovePages, run) })
+        })
+    }
+
+    /// Runs `change`. Then, even if it failed half way, the memory and the capacity follow the device.
+    fn resize(
+        &self,
+        memory: &Mutex<Reservation>,
+        change: impl FnOnce(&Turn, &mut Reservation) -> Result<()>,
+    ) -> Result<()> {
+        let (turn, layout) = (self.take_turn()?, self.layout());
+        let memory = &mut *lock(memory);
+        let changed = change(&turn, memory);
+        let followed = turn.read_set(PRESENT_SET).and_then(|present| {
+            let pages = present.count().min(layout.pages.into());
+            self.0.capacity.store(pages << layout.page_shift, Ordering::Relaxed);
+            let mut needed = vec![false; memory.chunks().len()];
+            let used = steps(memory, layout).filter(|step| present.has(step.start));
+            let chunks = used.flat_map(|step| chunks_under(memory, layout, &step));
+            chunks.chain(lasting_chunks(memory, layout)).for_each(|chunk| needed[chunk] = true);
+            let mut spare = memory.chunks().filter(|&chunk| !needed[chunk]);
+            // SAFETY: reading the set waited for all work on the heap, and none uses an absent page.
+            spare.try_for_each(|chunk| unsafe { memory.empty(chunk) })
+        });
+        changed.and(followed)
+    }
+}
+
+/// The host's copy of a page set.
+pub struct PageSet(Vec<u64>);
+
+impl PageSet {
+    pub fn has(&self, page: u32) -> bool {
+        self.0[page as usize / 64] >> (page % 64) & 1 != 0
+    }
+
+    fn count(&self) -> u64 {
+        self.0.iter().map(|word| u64::from(word.count_ones())).sum()
+    }
+}
+
+impl Turn<'_> {
+    /// Blocks until the work so far is done.
+    pub fn read_set(&self, set: u64) -> Result<PageSet> {
+        let layout = self.heap.layout();
+        let leaves = set * u64::from(layout.set_words) + u64::from(layout.set_leaves);
+        let words = layout.pages.div_ceil(64) as usize;
+        // SAFETY: the range lies in the sets, and no kernel runs during the turn.
+        unsafe { self.stream().read(layout.sets.offset(leaves * 8), words) }.map(PageSet)
+    }
+
+    /// # Safety
+    /// The step must take a run. Pages that it adds must have memory, and so must their sizes.
+    pub(super) unsafe fn enqueue_for_run(&self, step: Step, pages: Range<u32>) -> Result<()> {
+        let run = Run { first: pages.start, pages: pages.len() as u32 };
+        // SAFETY: as the caller promises.
+        unsafe { self.enqueue(step, run.pages.div_ceil(64).into(), &run) }
+    }
+}
+
+/// The chunks with the records that cover absent pages too.
+fn lasting_chunks(memory: &Reservation, layout: &Layout) -> Range<usize> {
+    memory.chunks_of(memory.address().0..layout.sizes.0)
+}
+
+/// The pages that come and go together: those of each chunk that has some.
+fn steps(memory: &Reservation, layout: &Layout) -> std::vec::IntoIter<Range<u32>> {
+    let page_at = |address: u64| {
+        (address.saturating_sub(layout.arena.0) >> layout.page_shift).min(layout.pages.into())
+            as u32
+    };
+    let chunks = memory.chunks().map(|chunk| memory.addresses_of(chunk));
+    let steps = chunks.map(|addresses| page_at(addresses.start)..page_at(addresses.end));
+    Vec::from_iter(steps.filter(|step| !step.is_empty())).into_iter()
+}
+
+/// The chunks with these pages, and with their sizes.
+fn chunks_under(
+    memory: &Reservation,
+    layout: &Layout,
+    pages: &Range<u32>,
+) -> std::iter::Chain<Range<usize>, Range<usize>> {
+    let part = |start: u64, each: u64| {
+        memory.chunks_of(start + u64::from(pages.start) * each..start + u64::from(pages.end) * each)
+    };
+    part(layout.arena.0, 1 << layout.page_shift).chain(part(layout.sizes.0, layout.granules.into()))
+}
+
+/// Enough of the `absent` steps for `pages`: in one stretch if possible, which a large block needs.
+fn choose(absent: &[Range<u32>], pages: u64) -> Option<Vec<Range<u32>>> {
+    let first_enough = |steps: &[Range<u32>]| {
+        let (mut chosen, mut sum) = (Vec::new(), 0);
+        while sum < pages {
+            let step = steps.get(chosen.len())?;
+            sum += step.len() as u64;
+            chosen.push(step.clone());
+        }
+        Some(chosen)
+    };
+    absent.chunk_by(|a, b| a.end == b.start).chain([absent]).find_map(first_enough)
+}
+
+fn joined(steps: Vec<Range<u32>>) -> impl Iterator<Item = Range<u32>> {
+    let stretches = steps.chunk_by(|a, b| a.end == b.start);
+    Vec::from_iter(stretches.map(|steps| steps[0].start..steps[steps.len() - 1].end)).into_iter()
+}
