@@ -16,6 +16,7 @@ struct Extent {
 
 // The live block that starts at `address`. Other lanes may be allocating and freeing meanwhile.
 CUHEAP_DEVICE Extent extent_of(const Layout &heap, const void *address) {
+  stamp_layout();
   const u64 offset = arena_offset(heap, address);
   if (offset >= arena_bytes(heap)) return {};
   const u32 page = static_cast<u32>(offset >> heap.page_shift);
@@ -47,13 +48,11 @@ CUHEAP_DEVICE void resize_in_place(const Layout &heap, void *block, Extent exten
   return_pages(heap, spare);
 }
 
-// Both blocks start on a granule.
-CUHEAP_DEVICE void copy_block(void *to, const void *from, u64 size) {
-  for (u64 i = 0; i < size / granule_bytes; ++i)
-    static_cast<uint4 *>(to)[i] = static_cast<const uint4 *>(from)[i];
-  for (u64 i = size - size % granule_bytes; i < size; ++i)
-    static_cast<u8 *>(to)[i] = static_cast<const u8 *>(from)[i];
-}
+// Copies `bytes` of `block` to a new one of `size`, frees `spare`, and returns the new block. If
+// there is no room, it returns null and does none of that. Inlined, it would swell a loop that
+// pushes.
+CUHEAP_SLOW_PATH void *cuheap_move_block(const Layout &heap, const void *block, u64 bytes, u64 size,
+                                         void *spare);
 
 CUHEAP_DEVICE void zero_block(void *block, u64 size) {
   for (u64 i = 0; i < size / granule_bytes; ++i)
