@@ -1,12 +1,14 @@
-//! What this package's own tests and benchmarks need. It is no part of the API, and may change at any time.
+//! What this package's own tests, benchmarks and C interface need. It is no part of the API, and may change at any time.
 #![allow(missing_docs)]
 
 use crate::driver::call;
 use crate::sys::{self, Api};
 use crate::{layout, Context, DevicePtr, Module, Result, Stream};
 
+pub use crate::code::RawArgument;
 pub use crate::heap::FLAWS;
-pub use crate::layout::FIELDS;
+pub use crate::layout::{FIELDS, VERSION as LAYOUT_VERSION};
+pub use crate::pack::{pack_rows, Then};
 
 /// C++ expressions, and the values that the Rust mirror assumes for them.
 pub const CONSTANTS: &[(&str, u64)] = &[
@@ -55,6 +57,25 @@ pub unsafe fn borrow_context(api: &'static Api, raw: sys::CUcontext) -> Result<C
 /// Where a heap's arena starts, and the size of its pages.
 pub fn arena(heap: &crate::Heap) -> (DevicePtr, u64) {
     (heap.layout().arena, 1 << heap.layout().page_shift)
+}
+
+/// The bytes of a `cuheap::Heap`.
+pub fn handle(heap: &crate::Heap) -> &[u8] {
+    crate::plain::as_bytes(std::slice::from_ref(heap.layout()))
+}
+
+/// Blocks until all work in the context is done.
+pub fn synchronize(context: &Context) -> Result<()> {
+    // SAFETY: the call takes no arguments.
+    unsafe { call!(context, cuCtxSynchronize()) }
+}
+
+/// Whether the calling thread has some other context than this one current.
+pub fn is_displaced(context: &Context) -> bool {
+    let mut current = sys::CUcontext::NULL;
+    // SAFETY: the result goes to a live handle, which stays null on failure.
+    let _ = unsafe { (context.api().cuCtxGetCurrent)(&mut current) };
+    current != sys::CUcontext::NULL && current.0 != context.as_raw()
 }
 
 /// The CUDA version that the driver supports, as in 12040.

@@ -16,8 +16,9 @@
 #define BOUND(name) name
 #endif
 
-// Weak, because a module may define its own operators on top of `malloc`.
-#define OPERATOR __device__ __attribute__((weak))
+// Weak, because a module may define its own operators on top of `malloc`. nvcc ignores the
+// attribute of that name, but makes an inline function so.
+#define OPERATOR inline __device__ __attribute__((used))
 
 extern "C" {
 

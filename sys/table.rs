@@ -100,9 +100,9 @@ table! {
     cuCtxGetDevice(device: *mut CUdevice);
     cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
     cuStreamIsCapturing(stream: CUstream, status: *mut c_uint);
+    cuCtxGetCurrent(context: *mut CUcontext);
 
     // With these the tests play another library, on either backend.
-    cuCtxGetCurrent(context: *mut CUcontext);
     cuStreamBeginCapture_v2(stream: CUstream, mode: c_uint);
     cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
     cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: u64);

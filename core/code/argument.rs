@@ -40,6 +40,15 @@ impl<T: Plain> Sealed for Buffer<T> {
     }
 }
 
+/// An argument whose size is known only at run time.
+pub struct RawArgument<'a>(pub &'a [u8]);
+
+impl Sealed for RawArgument<'_> {
+    fn value(&self) -> Value<'_> {
+        Value::Bytes(self.0)
+    }
+}
+
 impl Sealed for Heap {
     fn value(&self) -> Value<'_> {
         Value::Heap(self)

@@ -10,7 +10,7 @@ mod names;
 mod ptx;
 
 pub(crate) use admit::admit;
-pub use argument::Argument;
+pub use argument::{Argument, RawArgument};
 pub use kernel::{Dim, Kernel};
 pub(crate) use link::{Function, Loaded};
 pub use module::{Global, Module};

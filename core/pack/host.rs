@@ -7,6 +7,7 @@ use crate::driver::{DeviceMemory, Pinned};
 use crate::heap::Turn;
 use crate::layout::{Outcome, GRANULE_BYTES};
 use crate::{Buffer, Error, Faults, Heap, Plain, Result};
+use std::num::NonZeroU64;
 
 /// An index up to this size stays on the device for the next pack.
 const KEPT_INDEX_BYTES: u64 = 32 << 20;
@@ -20,9 +21,12 @@ pub struct Packed {
     pub faults: Faults,
 }
 
+/// What becomes of the blocks after the copy.
 #[derive(PartialEq)]
 pub enum Then {
+    /// A snapshot.
     Keep,
+    /// A drain.
     Free,
 }
 
@@ -76,6 +80,18 @@ impl Heap {
     pub fn snapshot_rows<T: Plain>(&self, column: Column<'_>) -> Result<Rows<T>> {
         self.take_turn()?.pack(Some(column), element_bytes::<T>()?, Then::Keep).map(Rows::new)
     }
+}
+
+/// Rows as bytes, for a caller whose element's size is known only at run time.
+pub fn pack_rows(
+    heap: &Heap,
+    column: Column,
+    element_bytes: NonZeroU64,
+    then: Then,
+) -> Result<Rows<u8>> {
+    let mut packed = heap.take_turn()?.pack(Some(column), element_bytes.get(), then)?;
+    packed.index.count_in_bytes(element_bytes.get());
+    Ok(Rows::new(packed))
 }
 
 fn element_bytes<T>() -> Result<u64> {

@@ -57,14 +57,7 @@ impl Index {
 
     /// Counts the offsets in elements from now on, if every row is a whole number of them.
     pub fn count_in(&mut self, element_bytes: u64) -> Result<()> {
-        let count = self.shape.rows as usize + 1;
-        // SAFETY: the memory is ours alone, is aligned to a page, and starts with that many offsets.
-        let offsets = unsafe {
-            std::slice::from_raw_parts_mut(
-                self.memory.bytes_mut().as_mut_ptr().cast::<u64>(),
-                count,
-            )
-        };
+        let offsets = self.offsets_mut();
         if element_bytes == 1 {
             return Ok(());
         }
@@ -79,6 +72,19 @@ impl Index {
             start = std::mem::replace(offset, elements);
         }
         Ok(())
+    }
+
+    /// Undoes `count_in`.
+    pub fn count_in_bytes(&mut self, element_bytes: u64) {
+        self.offsets_mut().iter_mut().for_each(|offset| *offset *= element_bytes);
+    }
+
+    fn offsets_mut(&mut self) -> &mut [u64] {
+        let count = self.shape.rows as usize + 1;
+        // SAFETY: the memory is ours alone, is aligned to a page, and starts with that many offsets.
+        unsafe {
+            std::slice::from_raw_parts_mut(self.memory.bytes_mut().as_mut_ptr().cast(), count)
+        }
     }
 
     pub fn offsets(&self) -> &[u64] {

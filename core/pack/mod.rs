@@ -15,4 +15,5 @@ pub use blocks::{Block, Blocks};
 pub use column::Column;
 pub use destination::Destination;
 pub use device::{DeviceResult, Summary};
+pub use host::{pack_rows, Then};
 pub use rows::Rows;

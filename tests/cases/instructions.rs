@@ -6,6 +6,7 @@ cases! {
     Nothing: [
         free_releases_before_it_clears_a_live_bit,
         malloc_acquires_each_slot,
+        a_modules_own_operators_can_replace_ours,
         no_warp_operation_takes_a_bare_active_mask,
     ],
 }
@@ -36,6 +37,14 @@ fn malloc_acquires_each_slot(_: &Backend) {
             ["atom.acquire.gpu.global.add.u64", "atom.acquire.gpu.global.or.b32", "bar.warp.sync"]
         );
     }
+}
+
+fn a_modules_own_operators_can_replace_ours(_: &Backend) {
+    let is_operator = |line: &&str| [" _Zn", " _Zd"].iter().any(|name| line.contains(name));
+    let heads = BINDING.lines().filter(|line| line.contains(".func") && line.ends_with('('));
+    let operators = Vec::from_iter(heads.filter(is_operator));
+    assert_eq!(operators.len(), 12);
+    assert!(operators.iter().all(|line| line.starts_with(".weak")), "{operators:?}");
 }
 
 /// `active_lanes` in `platform.cuh` says why.

@@ -1,0 +1,213 @@
+//! The host's side of `cuheap/drop_in.cuh`: one heap for each device, made at its first launch.
+//!
+//! The header makes every runtime-API call, so that the library needs no runtime of its own. The
+//! program checks none of our statuses, so failures are also printed.
+
+mod report;
+mod size;
+
+use crate::block::on_device;
+use crate::handle::lock;
+use crate::heap::{alone, check_layout, cuheap_heap, default_stream, HEAPS};
+use crate::pointer::place;
+use crate::status::{cuheap_status, guard, invalid, Outcome};
+use cuheap::{internals, Heap};
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::sync::Mutex;
+
+/// For cuheap/drop_in.cuh alone. Gives the current device's kernels of one translation unit their heap.
+pub type cuheap_drop_in_binder = Option<unsafe extern "C" fn(handle: *const c_void)>;
+/// For cuheap/drop_in.cuh alone. Gives the current device's free memory.
+pub type cuheap_drop_in_gauge = Option<unsafe extern "C" fn() -> u64>;
+
+struct Unit {
+    /// Never used again, unlike the binder's address.
+    number: u64,
+    bind: unsafe extern "C" fn(*const c_void),
+    layout_version: u32,
+}
+
+#[derive(Default)]
+struct Device {
+    limit: Option<u64>,
+    /// The heap, and its handle for the program.
+    heap: Option<(Heap, usize)>,
+    /// The units up to this number have been bound.
+    bound: u64,
+    has_complained: bool,
+}
+
+struct State {
+    units: Vec<Unit>,
+    last_unit: u64,
+    devices: BTreeMap<c_int, Device>,
+}
+
+static STATE: Mutex<State> =
+    Mutex::new(State { units: Vec::new(), last_unit: 0, devices: BTreeMap::new() });
+
+impl Device {
+    fn prepare(
+        &mut self,
+        ordinal: c_int,
+        units: &[Unit],
+        gauge: cuheap_drop_in_gauge,
+    ) -> Outcome<usize> {
+        let (heap, handle) = match &self.heap {
+            Some(made) => made,
+            None => {
+                let stream = default_stream(ordinal)?;
+                // SAFETY: the header passes a function that only asks the runtime.
+                let free = gauge.map_or(u64::MAX, |gauge| unsafe { gauge() });
+                let heap = Heap::new(&stream, size::heap_bytes(self.limit, free)?)?;
+                report::request_at_exit();
+                self.heap.insert((heap.clone(), HEAPS.add(cuheap_heap(heap)) as usize))
+            }
+        };
+        if internals::is_displaced(heap.stream().context()) {
+            return Err(invalid(
+                "the drop-in works only in a device's primary context, and another is current",
+            ));
+        }
+        for unit in &units[units.partition_point(|unit| unit.number <= self.bound)..] {
+            self.bound = unit.number;
+            check_layout(unit.layout_version)?;
+            // SAFETY: a unit leaves the list before its code goes, and it takes a handle of this version.
+            unsafe { (unit.bind)(internals::handle(heap).as_ptr().cast()) };
+        }
+        Ok(*handle)
+    }
+
+    fn drop_heap(&mut self, ordinal: c_int) {
+        if let Some((heap, handle)) = self.heap.take() {
+            report::print(ordinal, &heap, false);
+            let _ = HEAPS.remove(handle as _);
+        }
+        (self.bound, self.has_complained) = (0, false);
+    }
+}
+
+/// For cuheap/drop_in.cuh alone. Adds a translation unit.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_drop_in_add_unit(
+    bind: cuheap_drop_in_binder,
+    layout_version: u32,
+) -> cuheap_status {
+    guard(|| {
+        let (bind, state) = (bind.ok_or_else(|| invalid("`bind` is null"))?, &mut *lock(&STATE));
+        state.last_unit += 1;
+        state.units.push(Unit { number: state.last_unit, bind, layout_version });
+        Ok(())
+    })
+}
+
+/// For cuheap/drop_in.cuh alone. Removes a translation unit.
+#[no_mangle]
+pub extern "C" fn cuheap_drop_in_remove_unit(bind: cuheap_drop_in_binder) -> cuheap_status {
+    guard(|| {
+        let bind = bind.ok_or_else(|| invalid("`bind` is null"))?;
+        lock(&STATE).units.retain(|unit| unit.bind as usize != bind as usize);
+        Ok(())
+    })
+}
+
+/// For cuheap/drop_in.cuh alone. Gives the heap of the current device, with every unit bound to it.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_drop_in_prepare(
+    device: c_int,
+    gauge: cuheap_drop_in_gauge,
+    heap: *mut *mut cuheap_heap,
+) -> cuheap_status {
+    guard(|| {
+        // SAFETY: the caller passes a place for the result.
+        let out = unsafe { place(heap, "heap") }?;
+        let State { units, devices, .. } = &mut *lock(&STATE);
+        let it = devices.entry(device).or_default();
+        let handle = it.prepare(device, units, gauge).inspect_err(|failure| {
+            if !std::mem::replace(&mut it.has_complained, true) {
+                report::say(&format!("kernels on device {device} have no heap: {}", failure.1));
+            }
+        })?;
+        out.write(handle as _);
+        Ok(())
+    })
+}
+
+/// For cuheap/drop_in.cuh alone. Frees a block, and says in any case whether the address is on a heap.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_drop_in_free(
+    address: *mut c_void,
+    is_ours: *mut c_int,
+) -> cuheap_status {
+    guard(|| {
+        // SAFETY: the caller passes a place for the result.
+        let (is_ours, address) = (unsafe { place(is_ours, "is_ours") }?, on_device(address));
+        let holds =
+            |heap: &Heap| address.0.wrapping_sub(internals::arena(heap).0 .0) < heap.capacity();
+        let owner = heaps().into_iter().find(|(_, heap)| holds(heap));
+        is_ours.write(owner.is_some().into());
+        let Some((_, heap)) = owner else { return Ok(()) };
+        alone(&heap, |heap| Ok(heap.free(address)?)).inspect_err(|failure| {
+            // Any other error is the runtime's too, and the header lets it say so.
+            if matches!(
+                failure.0,
+                cuheap_status::CuheapNotLive | cuheap_status::CuheapInvalidArgument
+            ) {
+                report::say(&format!("cudaFree: {}", failure.1));
+            }
+        })
+    })
+}
+
+/// For cuheap/drop_in.cuh alone. Sets the size of a device's heap, which must have no live block.
+#[no_mangle]
+pub extern "C" fn cuheap_drop_in_set_limit(device: c_int, bytes: u64) -> cuheap_status {
+    guard(|| {
+        let devices = &mut lock(&STATE).devices;
+        let it = devices.entry(device).or_default();
+        if it.limit.unwrap_or(size::DEFAULT_LIMIT) == bytes {
+            return Ok(());
+        }
+        if let Some((heap, _)) = &it.heap {
+            if alone(heap, |heap| Ok(heap.stats()?.live_blocks))? != 0 {
+                let reason =
+                    "cudaDeviceSetLimit cannot change the size of a heap that has live blocks";
+                report::say(reason);
+                return Err(invalid(reason));
+            }
+        }
+        it.drop_heap(device);
+        it.limit = Some(bytes);
+        Ok(())
+    })
+}
+
+/// For cuheap/drop_in.cuh alone. Gives the size that was set, or CUDA's default.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_drop_in_get_limit(device: c_int, bytes: *mut u64) -> cuheap_status {
+    guard(|| {
+        let limit = lock(&STATE).devices.get(&device).and_then(|it| it.limit);
+        // SAFETY: the caller passes a place for the result.
+        unsafe { place(bytes, "bytes") }?.write(limit.unwrap_or(size::DEFAULT_LIMIT));
+        Ok(())
+    })
+}
+
+/// For cuheap/drop_in.cuh alone. Forgets a device that is about to be reset.
+#[no_mangle]
+pub extern "C" fn cuheap_drop_in_reset(device: c_int) -> cuheap_status {
+    guard(|| {
+        let forgotten = lock(&STATE).devices.remove(&device);
+        if let Some((heap, handle)) = forgotten.and_then(|it| it.heap) {
+            report::print(device, &heap, true);
+            HEAPS.remove(handle as _)?;
+        }
+        Ok(())
+    })
+}
+
+fn heaps() -> Vec<(c_int, Heap)> {
+    let devices = &lock(&STATE).devices;
+    devices.iter().filter_map(|(&device, it)| Some((device, it.heap.as_ref()?.0.clone()))).collect()
+}

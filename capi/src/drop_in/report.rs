@@ -1,0 +1,46 @@
+//! Prints what a program left on its heaps, if `CUHEAP_REPORT` asks for that.
+
+use crate::heap::alone;
+use crate::status::guard;
+use cuheap::{Faults, Heap};
+use std::ffi::c_int;
+use std::io::Write;
+use std::sync::Once;
+
+fn is_wanted() -> bool {
+    std::env::var_os("CUHEAP_REPORT").is_some_and(|value| !value.is_empty() && value != "0")
+}
+
+pub fn say(message: &str) {
+    // A closed stream is no reason to stop the program.
+    let _ = writeln!(std::io::stderr(), "cuheap: {message}");
+}
+
+/// Call it after the runtime has started, so that the report comes before the runtime ends.
+pub fn request_at_exit() {
+    extern "C" fn at_exit() {
+        guard(|| {
+            super::heaps().iter().for_each(|(device, heap)| print(*device, heap, true));
+            Ok(())
+        });
+    }
+    static REQUESTED: Once = Once::new();
+    if is_wanted() {
+        // SAFETY: the function takes nothing and cannot unwind.
+        REQUESTED.call_once(|| _ = unsafe { libc::atexit(at_exit) });
+    }
+}
+
+/// Unless it is the device's `last` heap, it prints only if there was a fault.
+pub fn print(device: c_int, heap: &Heap, last: bool) {
+    if !is_wanted() {
+        return;
+    }
+    match alone(heap, |heap| Ok(heap.inspect()?)) {
+        Ok(found) if !last && found.stats().faults == Faults::default() => {}
+        Ok(found) => {
+            say(&format!("the heap of device {device}\n{}\n{}", found.stats(), found.leaks()))
+        }
+        Err(failure) => say(&format!("no report for device {device}: {}", failure.1)),
+    }
+}

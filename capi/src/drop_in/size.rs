@@ -1,0 +1,61 @@
+//! Chooses the size of a drop-in heap.
+
+use crate::status::{invalid, Outcome};
+
+/// That of CUDA's built-in heap.
+pub(super) const DEFAULT_LIMIT: u64 = 8 << 20;
+const VARIABLE: &str = "CUHEAP_SIZE";
+/// A slab of each size class for many multiprocessors.
+const LEAST_HEADROOM: u64 = 128 << 20;
+
+/// For the limit that the program has set, on a device with `free` bytes.
+pub fn heap_bytes(limit: Option<u64>, free: u64) -> Outcome<u64> {
+    let text = std::env::var_os(VARIABLE).unwrap_or_default();
+    match text.to_string_lossy().trim() {
+        "" => Ok(with_headroom(limit.unwrap_or(DEFAULT_LIMIT), free)),
+        text => parse(text).ok_or_else(|| {
+            invalid(format!(
+                "{VARIABLE} is `{text}`, and must be a size such as 1073741824, 512M or 2GiB"
+            ))
+        }),
+    }
+}
+
+/// Rounding can double a block, and the records take 7%. The program's own memory must still fit, so
+/// the headroom is at most half of what the built-in heap would have left.
+fn with_headroom(limit: u64, free: u64) -> u64 {
+    let wanted = limit.saturating_add(limit / 4).saturating_add(LEAST_HEADROOM);
+    limit.saturating_add(wanted.min(free.saturating_sub(limit) / 2))
+}
+
+fn parse(text: &str) -> Option<u64> {
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let shift = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 10,
+        "m" | "mb" | "mib" => 20,
+        "g" | "gb" | "gib" => 30,
+        _ => return None,
+    };
+    number.parse::<u64>().ok()?.checked_mul(1 << shift)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_binary_units() {
+        let good = ["4096", "64k", "512M", "2 GiB", "3gb"].map(parse);
+        assert_eq!(good, [4096, 64 << 10, 512 << 20, 2 << 30, 3 << 30].map(Some));
+        assert_eq!(["M", "-1", "1.5G", "7x", "99999999999G"].map(parse), [None; 5]);
+    }
+
+    #[test]
+    fn headroom_leaves_the_program_half_of_the_rest() {
+        assert_eq!(with_headroom(8 << 20, 80 << 30), 146 << 20);
+        assert_eq!(with_headroom(60 << 30, 80 << 30), 70 << 30);
+        assert_eq!(with_headroom(u64::MAX, 80 << 30), u64::MAX);
+    }
+}

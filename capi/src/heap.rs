@@ -1,0 +1,198 @@
+//! A heap as a whole.
+
+use crate::handle::Handles;
+use crate::pointer::{give, place};
+use crate::status::{cuheap_status, guard, invalid, Outcome};
+use cuheap::{internals, Context, Faults, Heap, Stream};
+use std::ffi::{c_int, c_void};
+
+/// The `device` that stands for a new simulator on the CPU. The library must be built with it.
+pub const CUHEAP_SIMULATOR_DEVICE: c_int = -1;
+/// The version of the records that the device headers know.
+pub const CUHEAP_LAYOUT_VERSION: u32 = 1;
+/// The size of a `cuheap::Heap`.
+pub const CUHEAP_HANDLE_BYTES: usize = 88;
+
+const _: () = assert!(CUHEAP_LAYOUT_VERSION == internals::LAYOUT_VERSION);
+
+/// Device memory from which kernels allocate. Each call on it first waits for all work on its device,
+/// and has finished when it returns. Only `cuheap_launch` does neither.
+pub struct cuheap_heap(pub Heap);
+
+pub static HEAPS: Handles<cuheap_heap> = Handles::new("heap");
+
+/// What kernels got wrong since the last drain or reset.
+#[repr(C)]
+pub struct cuheap_faults {
+    /// Requests that returned null.
+    pub failed_requests: u64,
+    /// Their sizes added up.
+    pub failed_bytes: u64,
+    /// Frees of something that was neither null nor the start of a live block.
+    pub bad_frees: u64,
+    /// The address in the first of them.
+    pub first_bad_free: *const c_void,
+}
+
+impl From<Faults> for cuheap_faults {
+    fn from(faults: Faults) -> Self {
+        let Faults { failed_requests, failed_bytes, bad_frees, .. } = faults;
+        Self {
+            failed_requests,
+            failed_bytes,
+            bad_frees,
+            first_bad_free: faults.first_bad_free.0 as _,
+        }
+    }
+}
+
+/// A heap's totals at one moment.
+#[repr(C)]
+pub struct cuheap_stats {
+    /// Blocks that have not been freed.
+    pub live_blocks: u64,
+    /// The sizes that were asked for them, added up.
+    pub live_bytes: u64,
+    /// The bytes that blocks can occupy now.
+    pub capacity: u64,
+    /// The capacity to which the heap can grow.
+    pub max_capacity: u64,
+    /// Failed requests and bad frees.
+    pub faults: cuheap_faults,
+}
+
+/// The legacy default stream of a device's primary context, which is what the runtime API uses.
+pub fn default_stream(device: c_int) -> Outcome<Stream> {
+    let context = match device {
+        #[cfg(feature = "sim")]
+        CUHEAP_SIMULATOR_DEVICE => cuheap::sim::Simulator::new(0).context()?,
+        #[cfg(not(feature = "sim"))]
+        CUHEAP_SIMULATOR_DEVICE => return Err(no_simulator()),
+        0.. => Context::new(device as u32)?,
+        _ => return Err(invalid(format!("there is no device {device}"))),
+    };
+    // SAFETY: that stream lasts as long as its context.
+    Ok(unsafe { Stream::from_raw(&context, std::ptr::null_mut()) }?)
+}
+
+#[cfg(not(feature = "sim"))]
+pub fn no_simulator() -> crate::status::Failure {
+    invalid("this library has no simulator. Install it with `--sim`")
+}
+
+pub fn check_layout(version: u32) -> Outcome {
+    match version {
+        CUHEAP_LAYOUT_VERSION => Ok(()),
+        _ => Err(invalid(format!(
+            "the kernels were built against version {version} of the heap's layout, and the library has \
+             version {CUHEAP_LAYOUT_VERSION}. Compile them again"
+        ))),
+    }
+}
+
+/// Runs `work` after everything on the device, since the caller's launches are not ours to order.
+pub fn alone<T>(heap: &Heap, work: impl FnOnce(&Heap) -> Outcome<T>) -> Outcome<T> {
+    internals::synchronize(heap.stream().context())?;
+    let value = work(heap)?;
+    // An error here would lose a result whose blocks are being freed. The next call reports it.
+    let _ = heap.stream().synchronize();
+    Ok(value)
+}
+
+pub fn on_heap(heap: *const cuheap_heap, work: impl FnOnce(&Heap) -> Outcome) -> cuheap_status {
+    guard(|| alone(&HEAPS.get(heap)?.0, work))
+}
+
+/// Makes a heap in a device's primary context. With a `max_bytes` of zero it takes `bytes` for good, of
+/// which about 7% hold its records. Otherwise it starts with room for `bytes`, and can grow.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_create(
+    device: c_int,
+    bytes: u64,
+    max_bytes: u64,
+    heap: *mut *mut cuheap_heap,
+) -> cuheap_status {
+    guard(|| {
+        // SAFETY: the caller passes a place for the result.
+        let (out, stream) = (unsafe { place(heap, "heap") }?, default_stream(device)?);
+        let made = match max_bytes {
+            0 => Heap::new(&stream, bytes),
+            _ => Heap::growable(&stream, bytes, max_bytes),
+        };
+        out.write(HEAPS.add(cuheap_heap(made?)));
+        Ok(())
+    })
+}
+
+/// Ignores null. The memory goes once the heap's modules are unloaded too. Results stay valid.
+#[no_mangle]
+pub extern "C" fn cuheap_destroy(heap: *mut cuheap_heap) -> cuheap_status {
+    guard(|| HEAPS.remove(heap))
+}
+
+/// Adds at least `bytes` to the capacity. No block moves.
+#[no_mangle]
+pub extern "C" fn cuheap_grow(heap: *mut cuheap_heap, bytes: u64) -> cuheap_status {
+    on_heap(heap, |heap| Ok(heap.grow(bytes)?))
+}
+
+/// Gives unused memory of a heap that can grow back to the driver, as long as `capacity` bytes remain.
+#[no_mangle]
+pub extern "C" fn cuheap_shrink_to(heap: *mut cuheap_heap, capacity: u64) -> cuheap_status {
+    on_heap(heap, |heap| Ok(heap.shrink_to(capacity)?))
+}
+
+/// Frees every block without copying it, and forgets all faults.
+#[no_mangle]
+pub extern "C" fn cuheap_reset(heap: *mut cuheap_heap) -> cuheap_status {
+    on_heap(heap, |heap| Ok(heap.reset()?))
+}
+
+/// Whether snapshots and drains go ahead after `malloc` has returned null. At first they do not.
+#[no_mangle]
+pub extern "C" fn cuheap_allow_partial_results(
+    heap: *mut cuheap_heap,
+    allow: c_int,
+) -> cuheap_status {
+    guard(|| HEAPS.get(heap).map(|heap| heap.0.allow_partial_results(allow != 0)))
+}
+
+/// Counts the live blocks and the faults.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_get_stats(
+    heap: *mut cuheap_heap,
+    stats: *mut cuheap_stats,
+) -> cuheap_status {
+    on_heap(heap, |heap| {
+        // SAFETY: the caller passes a place for the result.
+        let (out, found) = (unsafe { place(stats, "stats") }?, heap.stats()?);
+        out.write(cuheap_stats {
+            live_blocks: found.live_blocks,
+            live_bytes: found.live_bytes,
+            capacity: heap.capacity(),
+            max_capacity: heap.max_capacity(),
+            faults: found.faults.into(),
+        });
+        Ok(())
+    })
+}
+
+/// Writes the value for a kernel's `cuheap::Heap` parameter. Pass CUHEAP_LAYOUT_VERSION and
+/// CUHEAP_HANDLE_BYTES of the headers that the kernel was built with.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_get_handle(
+    heap: *mut cuheap_heap,
+    layout_version: u32,
+    handle: *mut c_void,
+    bytes: usize,
+) -> cuheap_status {
+    guard(|| {
+        let heap = HEAPS.get(heap)?;
+        check_layout(layout_version)?;
+        if bytes != CUHEAP_HANDLE_BYTES {
+            return Err(invalid(format!("a handle has {CUHEAP_HANDLE_BYTES} bytes, not {bytes}")));
+        }
+        // SAFETY: the caller passes that much room.
+        unsafe { give(&internals::handle(&heap.0)[..bytes], handle.cast(), "handle") }
+    })
+}

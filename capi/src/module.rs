@@ -1,0 +1,118 @@
+//! Modules, their kernels and their variables.
+
+use crate::handle::Handles;
+use crate::heap::{cuheap_heap, HEAPS};
+use crate::pointer::{array, place, text};
+use crate::status::{cuheap_status, guard, Outcome};
+use cuheap::internals::RawArgument;
+use cuheap::{Argument, Module, Stream};
+use std::ffi::{c_char, c_void};
+
+/// Loaded code whose `malloc`, `free`, `new` and `delete` use one heap.
+pub struct cuheap_module {
+    module: Module,
+    stream: Stream,
+}
+
+static MODULES: Handles<cuheap_module> = Handles::new("module");
+
+/// One argument of a kernel.
+#[repr(C)]
+pub struct cuheap_argument {
+    /// Where its value is, on the host.
+    pub value: *const c_void,
+    /// The value's size.
+    pub bytes: usize,
+}
+
+/// # Safety
+/// `out` must be null or writable.
+unsafe fn load(heap: *const cuheap_heap, image: &[u8], out: *mut *mut cuheap_module) -> Outcome {
+    // SAFETY: as the caller promises.
+    let (heap, out) = (HEAPS.get(heap)?, unsafe { place(out, "module") }?);
+    let (module, stream) = (heap.0.load(image)?, heap.0.stream().clone());
+    out.write(MODULES.add(cuheap_module { module, stream }));
+    Ok(())
+}
+
+/// Loads PTX, and binds it to the heap.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_load(
+    heap: *mut cuheap_heap,
+    ptx: *const c_char,
+    bytes: usize,
+    module: *mut *mut cuheap_module,
+) -> cuheap_status {
+    // SAFETY: the caller passes that many bytes, and a place for the result.
+    guard(|| unsafe { load(heap, array(ptx.cast(), bytes, "ptx")?, module) })
+}
+
+/// Compiles a `.cu` file of device code for a heap on the simulator, and loads it. It runs in this process.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_load_source(
+    heap: *mut cuheap_heap,
+    path: *const c_char,
+    module: *mut *mut cuheap_module,
+) -> cuheap_status {
+    // SAFETY: the caller passes a string and a place for the result, and vouches for the source.
+    guard(|| unsafe { load(heap, compile(text(path, "path")?)?.as_bytes(), module) })
+}
+
+#[cfg(feature = "sim")]
+use cuheap::sim::compile;
+
+#[cfg(not(feature = "sim"))]
+unsafe fn compile(_: &str) -> Outcome<String> {
+    Err(crate::heap::no_simulator())
+}
+
+/// Ignores null. It waits for the module's kernels.
+#[no_mangle]
+pub extern "C" fn cuheap_unload(module: *mut cuheap_module) -> cuheap_status {
+    guard(|| MODULES.remove(module))
+}
+
+/// Queues a kernel on the default stream, by its name in the source or by its symbol. `grid` and `block`
+/// have three numbers each. The arguments' count and sizes are checked, and their types are not.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_launch(
+    module: *mut cuheap_module,
+    name: *const c_char,
+    grid: *const u32,
+    block: *const u32,
+    shared_bytes: u32,
+    arguments: *const cuheap_argument,
+    count: usize,
+) -> cuheap_status {
+    // SAFETY: the caller passes a string and arrays of those lengths, and vouches for the kernel.
+    guard(|| unsafe {
+        let it = MODULES.get(module)?;
+        let kernel = it.module.kernel(text(name, "name")?)?.with_shared_memory(shared_bytes)?;
+        let three = |at, name| array::<u32>(at, 3, name).map(|it| [it[0], it[1], it[2]]);
+        let value =
+            |it: &cuheap_argument| array(it.value.cast(), it.bytes, "value").map(RawArgument);
+        let values: Vec<_> =
+            array(arguments, count, "arguments")?.iter().map(value).collect::<Outcome<_>>()?;
+        let values = Vec::from_iter(values.iter().map(|value| value as &dyn Argument));
+        Ok(kernel.launch(&it.stream, three(grid, "grid")?, three(block, "block")?, &values)?)
+    })
+}
+
+/// Gives the device address and the size of a `__device__` or `__constant__` variable.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_global(
+    module: *mut cuheap_module,
+    name: *const c_char,
+    address: *mut *mut c_void,
+    bytes: *mut usize,
+) -> cuheap_status {
+    guard(|| {
+        // SAFETY: the caller passes a string, and places for the results.
+        let (name, address, bytes) =
+            unsafe { (text(name, "name")?, place(address, "address")?, place(bytes, "bytes")?) };
+        let global = MODULES.get(module)?.module.global(name)?;
+        address.write(global.address().0 as _);
+        bytes.write(global.size());
+        Ok(())
+    })
+}

@@ -1,0 +1,99 @@
+//! Turns errors and panics into a status and a message.
+
+use cuheap::Error;
+use std::cell::RefCell;
+use std::ffi::{c_char, CString};
+use std::panic::{catch_unwind, AssertUnwindSafe};
+
+/// What a call came to. Later releases may add more.
+#[repr(C)]
+#[allow(clippy::enum_variant_names)] // C has no scopes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum cuheap_status {
+    /// Success.
+    CuheapOk = 0,
+    /// Null, a wrong handle, or a value that makes no sense.
+    CuheapInvalidArgument = 1,
+    /// There is no usable driver or GPU.
+    CuheapNoDevice = 2,
+    /// A driver call failed.
+    CuheapDriverError = 3,
+    /// A kernel has crashed.
+    CuheapContextLost = 4,
+    /// The device or the host has no room for what the host asked for.
+    CuheapAllocationFailed = 5,
+    /// Kernels got null from `malloc`, so a result would be incomplete.
+    CuheapOutOfMemory = 6,
+    /// The heap would pass its maximum.
+    CuheapCannotGrow = 7,
+    /// A row's pointer is in no live block, or its size is no whole number of elements.
+    CuheapBadRow = 8,
+    /// The address is in no live block.
+    CuheapNotLive = 9,
+    /// The range passes the end of its block.
+    CuheapOutOfBounds = 10,
+    /// The code cannot be loaded.
+    CuheapBadModule = 11,
+    /// The module has no kernel or variable of that name.
+    CuheapUnknownName = 12,
+    /// Anything else, such as damaged records.
+    CuheapOtherError = 13,
+}
+
+pub struct Failure(pub cuheap_status, pub String);
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        use cuheap_status::*;
+        let status = match error {
+            Error::InvalidArgument { .. } => CuheapInvalidArgument,
+            Error::NoDriver { .. }
+            | Error::StubDriver
+            | Error::MissingSymbol { .. }
+            | Error::NoDevice { .. }
+            | Error::UnsupportedDevice { .. }
+            | Error::Forked => CuheapNoDevice,
+            Error::Driver { .. } => CuheapDriverError,
+            Error::ContextLost { .. } => CuheapContextLost,
+            Error::AllocationFailed { .. } => CuheapAllocationFailed,
+            Error::OutOfMemory { .. } => CuheapOutOfMemory,
+            Error::CannotGrow { .. } => CuheapCannotGrow,
+            Error::BadRow { .. } | Error::UnevenRow { .. } => CuheapBadRow,
+            Error::NotLive { .. } => CuheapNotLive,
+            Error::OutOfBounds { .. } => CuheapOutOfBounds,
+            Error::BadModule { .. } => CuheapBadModule,
+            Error::UnknownName { .. } => CuheapUnknownName,
+            _ => CuheapOtherError,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+pub fn invalid(reason: impl Into<String>) -> Failure {
+    Failure(cuheap_status::CuheapInvalidArgument, reason.into())
+}
+
+thread_local! {
+    static MESSAGE: RefCell<CString> = RefCell::default();
+}
+
+/// Runs the body of an exported function.
+pub fn guard(body: impl FnOnce() -> Outcome) -> cuheap_status {
+    let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+        Err(Failure(cuheap_status::CuheapOtherError, "cuheap has a bug: it panicked".into()))
+    });
+    let Err(Failure(status, message)) = outcome else { return cuheap_status::CuheapOk };
+    let message = CString::new(message.replace('\0', " ")).unwrap_or_default();
+    // While a thread ends, there is nowhere to keep it.
+    let _ = MESSAGE.try_with(|kept| kept.replace(message));
+    status
+}
+
+/// What went wrong in this thread's latest failed call, and what to do. It is never null, and lasts
+/// until the thread's next failure.
+#[no_mangle]
+pub extern "C" fn cuheap_last_error() -> *const c_char {
+    MESSAGE.try_with(|kept| kept.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}

@@ -1,0 +1,8 @@
+// The headers with the whole allocator compiled in, for a module that cuheap does not load. Include
+// it before any other cuheap header. A kernel then needs about 80 registers, unless it has launch
+// bounds.
+#pragma once
+
+#define CUHEAP_OWN_SLOW_PATHS
+#include "detail/resize_slowly.cuh"
+#include "vector.cuh"
