@@ -6,7 +6,7 @@
 #ifndef CUHEAP_SIMULATOR
 #define CUHEAP_OWN_SLOW_PATHS
 #endif
-#include <cuheap/detail/resize_slowly.cuh>
+#include <cuheap/detail/release_slowly.cuh>
 #include <cuheap/heap.cuh>
 
 #ifdef CUHEAP_SIMULATOR

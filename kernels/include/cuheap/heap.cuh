@@ -50,7 +50,11 @@ public:
       detail::resize_in_place(layout_, block, extent, size);
       return block;
     }
-    return move(block, extent.size, size, block);
+    void *const moved = malloc(size);
+    if (moved == nullptr) return nullptr;
+    detail::copy_block(moved, block, extent.size);
+    free(block);
+    return moved;
   }
 
   // Ignores null. Anything else that is not the start of a live block is counted as a bad free.
@@ -59,13 +63,6 @@ public:
   }
 
 private:
-  template <class T> friend class Vector;
-
-  CUHEAP_DEVICE void *move(const void *block, unsigned long long bytes, unsigned long long size,
-                           void *spare) const {
-    return detail::cuheap_move_block(detail::resident(layout_), block, bytes, size, spare);
-  }
-
   detail::Layout layout_;
 };
 

@@ -4,5 +4,5 @@
 #pragma once
 
 #define CUHEAP_OWN_SLOW_PATHS
-#include "detail/resize_slowly.cuh"
+#include "detail/release_slowly.cuh"
 #include "vector.cuh"

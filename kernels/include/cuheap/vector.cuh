@@ -78,21 +78,23 @@ private:
     return (within + per_granule - 1) / per_granule * per_granule;
   }
 
-  // A full vector has stored all that it gathered.
+  // A full vector has stored all that it gathered. As a call, this made a whole kernel three times
+  // as slow.
   CUHEAP_DEVICE bool grow() {
     if (failed()) return false;
     const detail::u64 bytes = detail::u64(capacity_) * sizeof(T);
     const unsigned factor = bytes < 256 ? 4 : 2;
+    // Past the largest count, asking for too much leaves a failure for the host to see.
+    void *const moved = heap_.malloc(capacity_ < max_capacity ? factor * bytes : ~0ull);
+    capacity_ = moved == nullptr ? 0 : factor * capacity_;
+    if (moved == nullptr) return false;
+    detail::copy_block(moved, data_, bytes);
     // Lanes grow one by one while their warp waits, but they tend to finish together. So the last
     // small block is freed then.
     T *const spare = factor == 4 ? outgrown_ : data_;
-    // Past the largest count, asking for too much leaves a failure for the host to see.
-    void *const moved =
-        heap_.move(data_, bytes, capacity_ < max_capacity ? factor * bytes : ~0ull, spare);
-    capacity_ = moved == nullptr ? 0 : factor * capacity_;
-    if (moved == nullptr) return false;
     if (factor == 4) outgrown_ = data_;
     data_ = static_cast<T *>(moved);
+    give_back(spare);
     return true;
   }
 

@@ -134,9 +134,10 @@ private:
   u32 class_, stripe_;
 };
 
-// About one stripe for each SM, and two for the large slots, which run through slabs fastest.
+// About one stripe for each SM, and two for slots of 256 bytes or more, which run through slabs
+// fastest.
 CUHEAP_DEVICE u32 stripe_mask(const Layout &heap, u32 size_class) {
-  return heap.stripe_mask & (size_class < 24 ? 127 : 255);
+  return heap.stripe_mask & (size_class < linear_classes - 1 ? 127 : 255);
 }
 
 CUHEAP_DEVICE u32 home_stripe(const Layout &heap, u32 size_class) {

@@ -2,8 +2,7 @@
 //
 // The headers in this folder include each other in one order:
 //   platform, poison, layout, size_class, registry, faults, page_set, pool, slab, holes, cursor,
-//   request, claim, span, allocate, release, resize, allocate_slowly, release_slowly,
-//   resize_slowly
+//   request, claim, span, allocate, release, resize, allocate_slowly, release_slowly
 #pragma once
 
 #define CUHEAP_DEVICE __device__ __forceinline__

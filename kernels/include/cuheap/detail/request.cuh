@@ -25,11 +25,11 @@ CUHEAP_DEVICE bool has_many_holes(u64 holders, u64 pool) {
 }
 
 // Enough for many groups like this one, or four times the last refill. All the `cursors` together
-// keep about a quarter of the free pages at most.
+// keep about half of the free pages at most.
 CUHEAP_DEVICE u32 refill_pages(u32 capacity, u32 count, u32 last, u64 pool, u32 cursors) {
   const u32 slots = larger(count * refill_groups, 4 * last) + capacity - 1;
   const u32 pages = divide_small(smaller(slots, cursor_max_limit), capacity);
-  const u32 share = divide_small(smaller(free_pages(pool) / 4, 1u << 17), cursors + 32);
+  const u32 share = divide_small(smaller(free_pages(pool) / 2, 1u << 17), cursors + 32);
   return larger(smaller(smaller(pages, share), max_refill_pages), 1u);
 }
 

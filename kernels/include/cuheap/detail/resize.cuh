@@ -48,11 +48,23 @@ CUHEAP_DEVICE void resize_in_place(const Layout &heap, void *block, Extent exten
   return_pages(heap, spare);
 }
 
-// Copies `bytes` of `block` to a new one of `size`, frees `spare`, and returns the new block. If
-// there is no room, it returns null and does none of that. Inlined, it would swell a loop that
-// pushes.
-CUHEAP_SLOW_PATH void *cuheap_move_block(const Layout &heap, const void *block, u64 bytes, u64 size,
-                                         void *spare);
+// Both blocks start on a granule. One lane does it all, so several loads must be in flight.
+CUHEAP_DEVICE void copy_block(void *to, const void *from, u64 size) {
+  constexpr u32 batch = 4;
+  uint4 *const out = static_cast<uint4 *>(to);
+  const uint4 *const in = static_cast<const uint4 *>(from);
+  u64 i = 0;
+#pragma unroll 1
+  for (; i + batch <= size / granule_bytes; i += batch) {
+    const uint4 a = in[i], b = in[i + 1], c = in[i + 2], d = in[i + 3];
+    out[i] = a, out[i + 1] = b, out[i + 2] = c, out[i + 3] = d;
+  }
+#pragma unroll 1
+  for (; i < size / granule_bytes; ++i) out[i] = in[i];
+#pragma unroll 1
+  for (i *= granule_bytes; i < size; ++i)
+    static_cast<u8 *>(to)[i] = static_cast<const u8 *>(from)[i];
+}
 
 CUHEAP_DEVICE void zero_block(void *block, u64 size) {
   for (u64 i = 0; i < size / granule_bytes; ++i)
