@@ -8,8 +8,6 @@ const PTX: &str = concat!(include_str!("../../kernels/ptx/pack.ptx"), "\0");
 /// Enough to fill an SM.
 const BLOCKS_PER_MULTIPROCESSOR: u32 = 8;
 
-const FREEING_WAVES: u64 = 64;
-
 macro_rules! steps {
     ($($step:ident => $symbol:literal,)*) => {
         #[derive(Clone, Copy)]
@@ -75,10 +73,7 @@ impl Kernels {
         layout: &Layout,
         argument: &T,
     ) -> Result<()> {
-        // Some of its thread blocks take far longer than others, so it is not held to one wave.
-        let waves = if matches!(step, Step::FreeRows) { FREEING_WAVES } else { 1 };
-        let most = u64::from(self.max_grid) * waves;
-        let grid = threads.div_ceil(PACK_THREADS.into()).clamp(1, most) as u32;
+        let grid = threads.div_ceil(PACK_THREADS.into()).clamp(1, self.max_grid.into()) as u32;
         let mut arguments =
             [std::ptr::from_ref(layout).cast(), std::ptr::from_ref(argument).cast()];
         // SAFETY: as the caller promises.

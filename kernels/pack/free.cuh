@@ -28,8 +28,8 @@ CUHEAP_DEVICE void flush_each_cursor(const Layout &heap) {
                   [&](u32 size_class, u32 stripe) { Cursor(heap, size_class, stripe).flush(); });
 }
 
-// The first thread blocks flush the cursors, and the last take the first rows, so that on a large
-// grid none does both.
+// The first thread blocks flush the cursors, and the last take the first rows, so that with few
+// rows none does both.
 CUHEAP_DEVICE void free_rows(const Layout &heap, const Job &job) {
   // Slabs that only a cursor keeps would otherwise cut up the runs that the next job's spans need.
   flush_each_cursor(heap);

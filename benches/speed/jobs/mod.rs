@@ -28,6 +28,9 @@ fn scale(rig: &Rig, threads: u32) -> u32 {
     threads.min(if rig.backend.is_gpu() { u32::MAX } else { 1500 })
 }
 
+/// As in the examples, whose kernels may have launch bounds.
+const BLOCK: u32 = 256;
+
 fn new_heap(rig: &Rig) -> Fallible<Heap> {
     let bytes = if rig.backend.is_gpu() { crate::rig::USUAL_HEAP_BYTES } else { 32 << 20 };
     Ok(Heap::new(&rig.stream, bytes)?)
@@ -44,7 +47,7 @@ unsafe fn launch(
     arguments: &[&dyn Argument],
 ) -> Fallible {
     // SAFETY: as the caller promises.
-    Ok(unsafe { kernel.launch(&rig.stream, threads.div_ceil(rig.block), rig.block, arguments) }?)
+    Ok(unsafe { kernel.launch(&rig.stream, threads.div_ceil(BLOCK), BLOCK, arguments) }?)
 }
 
 /// Above 1 where cuheap is the faster.
