@@ -10,4 +10,4 @@ macro_rules! pages {
     )*};
 }
 
-pages!(guide, kernels, embedding, jobs, guarantees, testing, design, performance);
+pages!(guide, cpp, kernels, embedding, jobs, guarantees, testing, design, performance);

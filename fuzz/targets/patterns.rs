@@ -26,7 +26,9 @@ static BACKEND: LazyLock<Backend> = LazyLock::new(|| Backend::simulated(0).unwra
 
 /// Made once, since every load of a module brings its own coverage counters.
 static MODELS: LazyLock<[Mutex<Model>; HEAP_SIZES.len()]> = LazyLock::new(|| {
-    std::array::from_fn(|heap| Mutex::new(Model::for_sequences(&BACKEND, heap).with_resizing(&BACKEND)))
+    std::array::from_fn(|heap| {
+        Mutex::new(Model::for_sequences(&BACKEND, heap).with_resizing(&BACKEND))
+    })
 });
 
 libfuzzer_sys::fuzz_target!(init: LazyLock::force(&MODELS), |input: Input| {
