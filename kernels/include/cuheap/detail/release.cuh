@@ -67,7 +67,8 @@ CUHEAP_DEVICE void release_slots(const Layout &heap, u32 lanes, Target target, B
   const u32 old = slots != 0 ? fetch_add<Order::relaxed>(page_state(heap, page), slots) : 0;
 
   const bool dead = target.is_slot && !freed && bad_free == BadFree::count;
-  if (any_lane(lanes, dead | ((slots != 0) & must_settle(heap, old, slots))))
+  const bool settles = must_settle(heap, old, slots);
+  if (any_lane(lanes, dead | ((slots != 0) & settles)))
     return cuheap_finish_release(resident(heap), lanes, page, old, slots, in_order,
                                  dead ? target.byte : no_byte);
   if (slots != 0 && (old & state_listed) == 0) await_listing(heap, page);

@@ -95,8 +95,9 @@ CUHEAP_DEVICE u32 list_slab(const Layout &heap, u32 size_class, u32 page, u32 &l
 
 // Whether the lane that added `slots` to a state that was `old` must call `settle_slab`.
 CUHEAP_DEVICE bool must_settle(const Layout &heap, u32 old, u32 slots) {
-  return (room_of(old) == 0) | (((old & state_listed) != 0) &
-                                is_all_room(heap, class_of_state(old), room_of(old) + slots));
+  const bool was_full = room_of(old) == 0, was_listed = (old & state_listed) != 0;
+  const bool is_empty = is_all_room(heap, class_of_state(old), room_of(old) + slots);
+  return was_full | (was_listed & is_empty); // Without branches.
 }
 
 // Lists a slab that was full, and returns one that is now empty to the pool. It waits for nobody.
