@@ -255,7 +255,8 @@ impl Case<'_> {
             let mut note = (!churns).then(String::new);
             let time: f64 = at(threads).round(&allocator, &blocks, note.as_mut())?.iter().sum();
             let more = self.work.threads.min(threads * 2);
-            let fits = at(more).work.bytes() < USUAL_HEAP_BYTES / 8 * 7;
+            // It returns nulls well before it is full.
+            let fits = at(more).work.bytes() < USUAL_HEAP_BYTES / 4 * 3;
             if more == threads || !fits || time > BASELINE_MICROS {
                 return Ok((threads, time));
             }
