@@ -16,6 +16,7 @@ cases! {
         a_small_block_takes_a_larger_slot_when_nothing_else_is_left,
         a_block_freed_on_a_full_heap_can_be_had_again_at_once,
         neighbours_who_free_at_once_each_find_room_again,
+        no_span_is_refused_for_a_slab_that_nobody_uses,
         scattered_free_pages_serve_every_run_that_fits,
         holes_are_filled_before_new_pages,
         churn_at_low_occupancy_never_fails,
@@ -133,6 +134,21 @@ fn neighbours_who_free_at_once_each_find_room_again(backend: &Backend) {
     for threads in [2, 3] {
         model.renew(&Vec::from_iter(model.live.keys().copied().take(threads)), 10_000, 1);
         model.check();
+    }
+}
+
+/// Cursors wake and take pages while spans search. The model fails a null for which there was room.
+fn no_span_is_refused_for_a_slab_that_nobody_uses(backend: &Backend) {
+    let mut model = Model::new(backend, 4_000_000);
+    let request = |lane| match lane {
+        ..256 => Request::plain(240),
+        256..284 => Request::aligned(13, 8192),
+        _ => Request::aligned(13, 65536),
+    };
+    let requests = Vec::from_iter((0..367_u32).map(request));
+    for _ in 0..100 {
+        assert!(model.serve(&requests, 367, [96, 1, 1]).contains(&DevicePtr::NULL));
+        model.reset();
     }
 }
 

@@ -148,6 +148,14 @@ impl Model {
         if !align.is_power_of_two() || align.max(request.size) > self.heap.capacity() {
             return;
         }
+        if self.heap.capacity() < self.heap.max_capacity() {
+            // The map does not know which pages have memory. A run this long has an aligned part.
+            let enough = request.size.max(1) + align.saturating_sub(page);
+            return assert!(
+                self.heap.inspect().unwrap().largest_free_run() < enough,
+                "{request:?} would fit"
+            );
+        }
         let taken =
             self.live.iter().map(|(at, block)| (at.0, at.0 + block.bytes.len().max(1) as u64));
         let mut free_from = arena.0;

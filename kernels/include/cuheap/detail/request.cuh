@@ -42,6 +42,12 @@ CUHEAP_DEVICE Grant refill(const Layout &heap, u32 size_class, const Cursor &cur
   const u32 cursors =
       load(&heap.control->active_cursors.value) + (is_open(drawn) ? 0 : 4 * heap.stripe_mask);
   const u64 pool = read_pool(heap);
+  if (own == 0 && cursors >= starving_span) {
+    // Its slab might stay empty, and have cost a span its last chance. Whoever draws next will use
+    // one.
+    cursor.retire(cursor_fresh);
+    return {};
+  }
   const u32 capacity = slab_capacity(heap, size_class);
   Run run = {no_page, 0};
   // Whoever woke a dormant cursor has tried the holes.

@@ -12,12 +12,14 @@ CUHEAP_OUTLINED void *allocate_span(const Layout &heap, u64 size, u64 align) {
   u32 first;
 #pragma unroll 1
   for (bool flushed = false;; flushed = true) {
-    // Read before the search: a flush that ends during it may free pages behind it.
+    // If no cursor is active and the pool then stands still, no flush can help.
+    const u64 pool = read_pool(heap);
+    fence();
     const bool cursors_hold_pages = any_cursor_is_active(heap);
     first = take_run(heap, span_pages(heap, size), span_pages(heap, align));
     if (flushed) fetch_add<Order::relaxed>(crowd, 0 - starving_span);
     if (first != no_page) break;
-    if (flushed || !cursors_hold_pages) return nullptr;
+    if (flushed || (!cursors_hold_pages && read_pool(heap) == pool)) return nullptr;
     fetch_add<Order::acquire>(crowd, starving_span);
     flush_cursors(heap);
   }
