@@ -2,9 +2,8 @@
 #include "neighbours.cuh"
 #include <cuheap/vector.cuh>
 
-// The bounds hold it to 64 registers, so that more warps can wait for their loads at once.
-extern "C" __global__ void __launch_bounds__(256, 4)
-    list_neighbours(cuheap::Heap heap, Grid grid, unsigned capacity, unsigned **rows) {
+extern "C" __global__ void list_neighbours(cuheap::Heap heap, Grid grid, unsigned capacity,
+                                           unsigned **rows) {
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= grid.count) return;
   cuheap::Vector<unsigned> found(heap, capacity);

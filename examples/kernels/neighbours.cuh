@@ -23,19 +23,11 @@ __device__ void for_each_neighbour(const Grid &grid, unsigned i, Visit visit) {
       // Three cells along x are one range of points.
       const unsigned *const line = grid.cell_starts + (k * side + j) * side;
       const unsigned end = line[min(x + 2, side)];
-      for (unsigned first = line[max(x - 1, 0)]; first < end; first += 32) {
-        // Testing a batch first keeps the visits out of the hot loop, and lets lanes make them
-        // together.
-        unsigned near = 0;
-#pragma unroll 4
-        for (unsigned other = first; other < min(end, first + 32); ++other) {
-          const float4 q = __ldg(grid.points + other);
-          const float dx = p.x - q.x, dy = p.y - q.y, dz = p.z - q.z;
-          // Written out, so that every compiler rounds alike.
-          if (fmaf(dz, dz, fmaf(dy, dy, dx * dx)) <= grid.radius_squared && other != i)
-            near |= 1u << (other - first);
-        }
-        for (; near != 0; near &= near - 1) visit(first + __ffs(near) - 1);
+      for (unsigned other = line[max(x - 1, 0)]; other < end; ++other) {
+        const float4 q = __ldg(grid.points + other);
+        const float dx = p.x - q.x, dy = p.y - q.y, dz = p.z - q.z;
+        // Written out, so that every compiler rounds alike.
+        if (fmaf(dz, dz, fmaf(dy, dy, dx * dx)) <= grid.radius_squared && other != i) visit(other);
       }
     }
   }

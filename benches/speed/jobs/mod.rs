@@ -28,7 +28,7 @@ fn scale(rig: &Rig, threads: u32) -> u32 {
     threads.min(if rig.backend.is_gpu() { u32::MAX } else { 1500 })
 }
 
-/// As in the examples, whose kernels may have launch bounds.
+/// As in the examples.
 const BLOCK: u32 = 256;
 
 fn new_heap(rig: &Rig) -> Fallible<Heap> {

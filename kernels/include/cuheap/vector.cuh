@@ -78,8 +78,7 @@ private:
     return (within + per_granule - 1) / per_granule * per_granule;
   }
 
-  // A full vector has stored all that it gathered. As a call, this made a whole kernel three times
-  // as slow.
+  // A full vector has stored all that it gathered. It is inlined, since as a call it is far slower.
   CUHEAP_DEVICE bool grow() {
     if (failed()) return false;
     const detail::u64 bytes = detail::u64(capacity_) * sizeof(T);
