@@ -61,7 +61,7 @@ pub fn arena(heap: &crate::Heap) -> (DevicePtr, u64) {
 
 /// The bytes of a `cuheap::Heap`.
 pub fn handle(heap: &crate::Heap) -> &[u8] {
-    crate::plain::as_bytes(std::slice::from_ref(heap.layout()))
+    heap.handle()
 }
 
 /// Blocks until all work in the context is done.
@@ -119,11 +119,6 @@ pub unsafe fn read_pinned<T>(
     // SAFETY: the copy has finished, and it writes every byte.
     unsafe { copy.reclaim() };
     Ok(read(copy.bytes()))
-}
-
-/// The driver's handle, which the runtime API takes too. It lives as long as the stream.
-pub fn raw_stream(stream: &Stream) -> sys::CUstream {
-    stream.raw()
 }
 
 /// A plain driver copy on the device.

@@ -2,7 +2,7 @@
 
 use crate::common::Fallible;
 use cuheap::sys::CUstream;
-use cuheap::{internals, Buffer, DevicePtr, Stream};
+use cuheap::{Buffer, DevicePtr, Stream};
 use std::cell::{OnceCell, RefCell};
 use std::ffi::{c_char, c_void, CStr, CString};
 use std::fs;
@@ -120,7 +120,7 @@ impl<'a> Batch<'a> {
             self.scratch.as_ref().map_or((0, 0), |scratch| (scratch.address().0, scratch.len()));
         let [from, to] = self.pointers.map(|pointers| pointers.address().0);
         let (sizes, count) = (self.sizes.address().0, self.sizes.len() as u32);
-        let stream = internals::raw_stream(self.stream);
+        let stream = CUstream(self.stream.as_raw());
         // SAFETY: the caller of `new` vouches for the ranges, and the buffers wait before they go. The
         // result is null or a static string.
         unsafe {

@@ -23,7 +23,7 @@ impl Value<'_> {
         match self {
             Self::Bytes(bytes) => bytes,
             Self::Pointer(address, _) => as_bytes(std::slice::from_ref(address)),
-            Self::Heap(heap) => as_bytes(std::slice::from_ref(heap.layout())),
+            Self::Heap(heap) => heap.handle(),
         }
     }
 }

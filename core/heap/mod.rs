@@ -148,6 +148,11 @@ impl Heap {
         &self.0.geometry.layout
     }
 
+    /// The bytes of a `cuheap::Heap`.
+    pub(crate) fn handle(&self) -> &[u8] {
+        crate::plain::as_bytes(std::slice::from_ref(self.layout()))
+    }
+
     pub(crate) fn allows_partial_results(&self) -> bool {
         self.0.allow_partial.load(Ordering::Relaxed)
     }

@@ -79,12 +79,12 @@ impl Device {
         Ok(*handle)
     }
 
-    fn drop_heap(&mut self, ordinal: c_int) {
-        if let Some((heap, handle)) = self.heap.take() {
-            report::print(ordinal, &heap, false);
-            let _ = HEAPS.remove(handle as _);
-        }
+    /// It is the `last` unless a heap of another size will follow.
+    fn drop_heap(&mut self, ordinal: c_int, last: bool) -> Outcome {
         (self.bound, self.has_complained) = (0, false);
+        let Some((heap, handle)) = self.heap.take() else { return Ok(()) };
+        report::print(ordinal, &heap, last);
+        HEAPS.remove(handle as _)
     }
 }
 
@@ -177,7 +177,8 @@ pub extern "C" fn cuheap_drop_in_set_limit(device: c_int, bytes: u64) -> cuheap_
                 return Err(invalid(reason));
             }
         }
-        it.drop_heap(device);
+        // The program may have destroyed the handle itself.
+        let _ = it.drop_heap(device, false);
         it.limit = Some(bytes);
         Ok(())
     })
@@ -199,11 +200,7 @@ pub unsafe extern "C" fn cuheap_drop_in_get_limit(device: c_int, bytes: *mut u64
 pub extern "C" fn cuheap_drop_in_reset(device: c_int) -> cuheap_status {
     guard(|| {
         let forgotten = lock(&STATE).devices.remove(&device);
-        if let Some((heap, handle)) = forgotten.and_then(|it| it.heap) {
-            report::print(device, &heap, true);
-            HEAPS.remove(handle as _)?;
-        }
-        Ok(())
+        forgotten.map_or(Ok(()), |mut it| it.drop_heap(device, true))
     })
 }
 
