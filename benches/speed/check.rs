@@ -4,6 +4,7 @@ use crate::common::Fallible;
 use crate::rig::Rig;
 use crate::work::Work;
 use cuheap::{Argument, Buffer, DevicePtr, Faults, Heap};
+use std::panic::resume_unwind;
 use std::thread;
 
 /// A copy of a case's blocks on the device, in the layout of a `DeviceResult`.
@@ -108,12 +109,18 @@ pub fn expect_empty(heap: &Heap, faults: Faults) -> Fallible {
     }
 }
 
-/// Whether every item is good. One core would take seconds over a large result.
-pub fn all_in_parallel<T: Sync>(items: &[T], good: impl Fn(&T) -> bool + Sync) -> bool {
+/// What `work` makes of each core's share of the items. One core would take seconds.
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&[T]) -> R + Sync) -> Vec<R> {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     thread::scope(|scope| {
         let shares = items.chunks(items.len().div_ceil(cores).max(1));
-        let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().all(&good))).collect();
-        workers.into_iter().all(|worker| worker.join().unwrap_or(false))
+        let workers: Vec<_> = shares.map(|share| scope.spawn(|| work(share))).collect();
+        let results = workers.into_iter().map(|worker| worker.join());
+        results.map(|result| result.unwrap_or_else(|panic| resume_unwind(panic))).collect()
     })
+}
+
+/// Whether every item is good.
+pub fn all_in_parallel<T: Sync>(items: &[T], good: impl Fn(&T) -> bool + Sync) -> bool {
+    !in_parallel(items, |share| share.iter().all(&good)).contains(&false)
 }

@@ -5,6 +5,7 @@ mod cloud;
 
 use super::rows::{self, Expected};
 use super::{launch, new_heap, scale, WITHOUT_HEAP};
+use crate::check::in_parallel;
 use crate::common::{Fallible, Source};
 use crate::rig::Rig;
 use cloud::Cloud;
@@ -14,8 +15,10 @@ static ON_HEAP: Source = crate::source!("examples/kernels", "neighbours");
 pub fn row(rig: &Rig, points: u32, capacity: u32) -> Fallible<Vec<String>> {
     let count = scale(rig, points);
     let cloud = Cloud::uniform(count);
-    let bytes = |point| Vec::from_iter(cloud.neighbours(point).flat_map(u32::to_le_bytes));
-    let expected = Expected::new((0..count).map(bytes));
+    let bytes = |&point: &u32| Vec::from_iter(cloud.neighbours(point).flat_map(u32::to_le_bytes));
+    let shares =
+        in_parallel(&Vec::from_iter(0..count), |share| Vec::from_iter(share.iter().map(bytes)));
+    let expected = Expected::new(shares.into_iter().flatten());
     let uploaded = cloud.upload(&rig.stream)?;
     let grid = &uploaded.grid;
 
