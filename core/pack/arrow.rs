@@ -23,25 +23,26 @@ impl<T: Plain> Rows<T> {
         P: ArrowPrimitiveType<Native = T>,
         T: ArrowNativeType,
     {
-        let (offsets, values, nulls) = self.buffers();
+        let (offsets, values, nulls) = self.buffers()?;
         let values = PrimitiveArray::<P>::try_new(values.into(), None).map_err(refused)?;
         let field = Arc::new(Field::new_list_field(P::DATA_TYPE, true));
         LargeListArray::try_new(field, offsets, Arc::new(values), nulls).map_err(refused)
     }
 
-    /// Arrow panics on offsets that are out of order, but `Index::new` has refused those.
-    fn buffers(&self) -> (OffsetBuffer<i64>, Buffer, Option<NullBuffer>) {
+    fn buffers(&self) -> Result<(OffsetBuffer<i64>, Buffer, Option<NullBuffer>)> {
+        // Arrow panics on offsets that are out of order.
+        self.packed.index.check(self.values().len())?;
         let owner = Arc::new(AssertUnwindSafe(self.packed.clone()));
         // SAFETY: each slice lies in the pinned memory that `owner` keeps, and nothing writes that.
         let share = |bytes: &[u8]| unsafe {
             Buffer::from_custom_allocation(NonNull::from(bytes).cast(), bytes.len(), owner.clone())
         };
         let nulls = NullBuffer::new(BooleanBuffer::new(share(self.validity()), 0, self.len()));
-        (
+        Ok((
             OffsetBuffer::new(share(as_bytes(self.offsets())).into()),
             share(as_bytes(self.values())),
             Some(nulls).filter(|nulls| nulls.null_count() != 0),
-        )
+        ))
     }
 }
 
@@ -52,7 +53,7 @@ impl Rows<u8> {
     /// # Errors
     /// [`Error::Corrupt`] if Arrow refuses what the device wrote.
     pub fn to_arrow_binary(&self) -> Result<LargeBinaryArray> {
-        let (offsets, values, nulls) = self.buffers();
+        let (offsets, values, nulls) = self.buffers()?;
         LargeBinaryArray::try_new(offsets, values, nulls).map_err(refused)
     }
 
@@ -61,7 +62,7 @@ impl Rows<u8> {
     /// # Errors
     /// [`Error::InvalidArgument`], naming the first row that is not UTF-8.
     pub fn to_arrow_string(&self) -> Result<LargeStringArray> {
-        let (offsets, values, nulls) = self.buffers();
+        let (offsets, values, nulls) = self.buffers()?;
         LargeStringArray::try_new(offsets, values, nulls).map_err(|error| {
             let flaw = |(row, bytes): (usize, Option<&[u8]>)| {
                 let at = std::str::from_utf8(bytes?).err()?.valid_up_to();

@@ -76,9 +76,9 @@ impl Blocks {
 
     fn block(&self, index: usize) -> Block<'_> {
         let offsets = self.0.index.offsets();
-        let range =
-            offsets[index].next_multiple_of(GRANULE_BYTES) as usize..offsets[index + 1] as usize;
-        Block { address: self.0.index.sources()[index], bytes: &self.bytes()[range] }
+        let start = offsets[index].checked_next_multiple_of(GRANULE_BYTES);
+        let bytes = start.and_then(|at| self.bytes().get(at as usize..offsets[index + 1] as usize));
+        Block { address: self.0.index.sources()[index], bytes: bytes.unwrap_or(&self.bytes()[..0]) }
     }
 }
 

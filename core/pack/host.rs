@@ -5,7 +5,7 @@ use super::job::read_outcome;
 use super::{Blocks, Column, Rows};
 use crate::driver::{DeviceMemory, Pinned};
 use crate::heap::Turn;
-use crate::layout::{Outcome, GRANULE_BYTES};
+use crate::layout::Outcome;
 use crate::{Buffer, Error, Faults, Heap, Plain, Result};
 use std::num::NonZeroU64;
 
@@ -91,6 +91,7 @@ pub fn pack_rows(
 ) -> Result<Rows<u8>> {
     let mut packed = heap.take_turn()?.pack(Some(column), element_bytes.get(), then)?;
     packed.index.count_in_bytes(element_bytes.get());
+    packed.index.check(packed.values.bytes().len())?;
     Ok(Rows::new(packed))
 }
 
@@ -132,7 +133,7 @@ impl Turn<'_> {
         let mut values = Pinned::new(stream.context(), outcome.bytes)?;
         (job.values, job.byte_capacity) = (values.address(), outcome.bytes);
         values.lend();
-        // The host checks the index while the values are on their way.
+        // The host counts the offsets in elements while the values are on their way.
         // SAFETY: the values have the size that was measured. Each buffer is reclaimed only after a wait
         // for the work that fills it.
         let mut index = unsafe {
@@ -141,12 +142,7 @@ impl Turn<'_> {
             self.enqueue_copy(&job)?;
             arrived.synchronize()?;
             index.reclaim();
-            Index::new(
-                index,
-                shape,
-                if column.is_some() { 1 } else { GRANULE_BYTES },
-                outcome.bytes,
-            )?
+            Index::new(index, shape)
         };
         index.count_in(element_bytes)?;
         stream.synchronize()?;
@@ -160,5 +156,42 @@ impl Turn<'_> {
         }
         self.state.index = Some(scratch).filter(|scratch| scratch.bytes() <= KEPT_INDEX_BYTES);
         Ok(Packed { index, values, faults: outcome.faults.into() })
+    }
+}
+
+#[cfg(all(test, feature = "sim"))]
+mod tests {
+    use super::*;
+    use crate::plain::as_bytes;
+    use crate::sim::Simulator;
+
+    /// Two rows that are not null, in 32 bytes.
+    fn packed(offsets: [u64; 3]) -> Packed {
+        let (context, shape) = (Simulator::new(0).context().unwrap(), Shape { rows: 2 });
+        let [mut index, mut values] =
+            [shape.bytes(), 32].map(|n| Pinned::new(&context, n).unwrap());
+        // SAFETY: nothing has been queued.
+        unsafe {
+            values.bytes_mut().fill(7);
+            index.bytes_mut().fill(0xff);
+            index.bytes_mut()[..24].copy_from_slice(as_bytes(&offsets));
+        }
+        Packed { index: Index::new(index, shape), values, faults: Faults::default() }
+    }
+
+    #[test]
+    fn overwritten_offsets_give_no_slice_outside_the_values() {
+        for (offsets, lengths) in [
+            ([0, 16, 32], [16, 16]),
+            ([0, 16, 33], [16, 0]),
+            ([0, 16, 3], [16, 0]),
+            ([0, u64::MAX, 32], [0, 0]),
+            ([16, 16, 32], [0, 16]),
+        ] {
+            assert_eq!(packed(offsets).index.check(32).is_ok(), lengths == [16, 16]);
+            let (blocks, rows) = (Blocks::new(packed(offsets)), Rows::<u8>::new(packed(offsets)));
+            assert!(blocks.iter().map(|block| block.bytes.len()).eq(lengths));
+            assert!(rows.iter().map(|row| row.map_or(0, <[u8]>::len)).eq(lengths));
+        }
     }
 }

@@ -34,23 +34,23 @@ impl Shape {
     }
 }
 
-/// An index on the host. Its offsets are checked, so that slicing by them cannot fail.
+/// An index on the host. Any kernel could have overwritten it, so whoever slices by it must check.
+/// Checking it all beforehand would take longer than small rows take to arrive.
 pub struct Index {
     memory: Pinned,
     shape: Shape,
 }
 
 impl Index {
-    /// Checks that the rows, each starting at a multiple of `align`, lie in order within `bytes`.
-    pub fn new(memory: Pinned, shape: Shape, align: u64, bytes: u64) -> Result<Self> {
-        let index = Self { memory, shape };
-        let offsets = index.offsets();
-        // No early exit, so that the compiler can vectorise it.
-        let ordered = offsets.iter().zip(&offsets[1..]).fold(true, |so_far, (&start, &end)| {
-            so_far & (start.wrapping_add(align - 1) & !(align - 1) <= end) & (end <= bytes)
-        });
-        match ordered && offsets[0] == 0 {
-            true => Ok(index),
+    pub fn new(memory: Pinned, shape: Shape) -> Self {
+        Self { memory, shape }
+    }
+
+    /// Checks that the rows lie in order within `len` values, for those who will not.
+    pub fn check(&self, len: usize) -> Result<()> {
+        let offsets = self.offsets();
+        match offsets[0] == 0 && offsets.is_sorted() && offsets.last() <= Some(&(len as u64)) {
+            true => Ok(()),
             false => Err(Error::Corrupt { reason: "the rows' offsets are out of order".into() }),
         }
     }
@@ -67,7 +67,11 @@ impl Index {
         for (row, offset) in (0..).zip(&mut offsets[1..]) {
             let elements = shift.map_or_else(|| *offset / element_bytes, |shift| *offset >> shift);
             if elements * element_bytes != *offset {
-                return Err(Error::UnevenRow { row, bytes: *offset - start, element_bytes });
+                return Err(Error::UnevenRow {
+                    row,
+                    bytes: offset.wrapping_sub(start),
+                    element_bytes,
+                });
             }
             start = std::mem::replace(offset, elements);
         }
