@@ -6,8 +6,9 @@
 #ifndef CUHEAP_SIMULATOR
 #define CUHEAP_OWN_SLOW_PATHS
 #endif
-#include <cuheap/detail/release_slowly.cuh>
-#include <cuheap/heap.cuh>
+#include <cuheap/detail/alone.cuh>
+
+using namespace cuheap::detail;
 
 #ifdef CUHEAP_SIMULATOR
 // The process has its own functions by these names; the linker's --wrap sends the module here.
@@ -22,17 +23,21 @@
 
 extern "C" {
 
-__constant__ cuheap::Heap cuheap_bound_heap;
+__constant__ Layout cuheap_bound_heap;
 
 __device__ __noinline__ void *BOUND(malloc)(size_t size) noexcept {
-  return cuheap_bound_heap.malloc(size);
+  return is_alone() ? allocate_alone(cuheap_bound_heap, size)
+                    : allocate(cuheap_bound_heap, size, granule_bytes);
 }
 
-__device__ __noinline__ void BOUND(free)(void *block) noexcept { cuheap_bound_heap.free(block); }
+__device__ __noinline__ void BOUND(free)(void *block) noexcept {
+  if (is_alone()) return release_alone(cuheap_bound_heap, block);
+  release(cuheap_bound_heap, block, BadFree::count);
+}
 
 // What nvcc turns `__nv_aligned_device_malloc` into.
 __device__ __noinline__ void *__cuda_syscall_aligned_malloc(size_t size, size_t align) {
-  return cuheap_bound_heap.aligned_malloc(size, align);
+  return allocate(cuheap_bound_heap, size, align);
 }
 
 // `operator new` and `operator delete`, for compilers that leave them to the linker.

@@ -1,8 +1,22 @@
-// The examples' jobs without a heap. They share their inner loops with the examples' kernels.
+// The examples' jobs without a heap. They share their inner work with the examples' kernels.
 #include "../../examples/kernels/neighbours.cuh"
 #include "../../examples/kernels/quote.cuh"
 #include "../../examples/kernels/tree.cuh"
 #include "work.cuh"
+
+// Without a vector, it is faster to take each neighbour as it is found.
+template <class Visit> __device__ void for_each_neighbour(const Grid &grid, u32 i, Visit visit) {
+  const float4 p = grid.points[i];
+  const Cell cell(grid, p);
+  const int last = grid.side - 1;
+  for (int z = max(cell.z - 1, 0); z <= min(cell.z + 1, last); ++z) {
+    for (int y = max(cell.y - 1, 0); y <= min(cell.y + 1, last); ++y) {
+      const Range range = points_around(grid, cell.x, y, z);
+      for (u32 other = range.first; other < range.end; ++other)
+        if (is_near(grid, p, other) && other != i) visit(other);
+    }
+  }
+}
 
 extern "C" __global__ void count_neighbours(u32 *sizes, Grid grid) {
   const u32 t = thread_index();

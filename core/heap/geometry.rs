@@ -62,9 +62,11 @@ impl Geometry {
     ) -> Self {
         let granules = (1 << page_shift) / GRANULE_BYTES;
         let record_words = STATE_WORDS + granules / 32;
-        // Each level of a page set starts a new 32-byte sector.
+        // Every search for a hole reads each level of a page set. Where the whole chip may search, they
+        // are on lines of their own, and so do not queue for one.
+        let words = if stripes < MAX_STRIPES / 8 { 4 } else { LINE_BYTES / 8 };
         let [leaves, middle, top] =
-            [6, 12, 18].map(|shift| pages.div_ceil(1 << shift).next_multiple_of(4));
+            [6, 12, 18].map(|shift| pages.div_ceil(1 << shift).next_multiple_of(words));
         let set_words = top + middle + leaves;
         let mut end = base.0;
         let mut take = |bytes: u64, align: u64| {

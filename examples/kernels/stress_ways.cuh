@@ -59,7 +59,9 @@ private:
 
   __device__ Block pushed(u32 count, u32 key, u64 &damaged) const {
     cuheap::Vector<u32> vector(heap, count / 3);
-    for (u32 i = 0; i < count; ++i) vector.push(key + i);
+    u32 next = key;
+    for (u32 i = 0; i < count / 2; ++i) vector.push(next++);
+    vector.append(count - count / 2, [&] { return next++; });
     u32 *const row = vector.failed() ? nullptr : vector.finish();
     u32 wrong = 0;
     for (u32 i = 0; row != nullptr && i < count; ++i) wrong |= row[i] ^ (key + i);

@@ -16,6 +16,7 @@ cases! {
         a_small_block_takes_a_larger_slot_when_nothing_else_is_left,
         a_block_freed_on_a_full_heap_can_be_had_again_at_once,
         neighbours_who_free_at_once_each_find_room_again,
+        those_who_empty_a_slab_together_each_find_room_again,
         no_span_is_refused_for_a_slab_that_nobody_uses,
         scattered_free_pages_serve_every_run_that_fits,
         holes_are_filled_before_new_pages,
@@ -135,6 +136,15 @@ fn neighbours_who_free_at_once_each_find_room_again(backend: &Backend) {
         model.renew(&Vec::from_iter(model.live.keys().copied().take(threads)), 10_000, 1);
         model.check();
     }
+}
+
+/// The slab keeps emptying, at times before it has been listed, and its page is all that there is.
+fn those_who_empty_a_slab_together_each_find_room_again(backend: &Backend) {
+    let mut model = Model::new(backend, 128 << 10);
+    let (_, page) = internals::arena(&model.heap);
+    fill(&mut model, page / 2);
+    model.renew(&Vec::from_iter(model.live.keys().copied().take(2)), 10_000, 1);
+    model.check();
 }
 
 /// Cursors wake and take pages while spans search. The model fails a null for which there was room.

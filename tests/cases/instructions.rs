@@ -23,20 +23,20 @@ fn opcodes(function: &str, wanted: &[&str]) -> Vec<&'static str> {
     words.filter(|word| wanted.iter().any(|opcode| word.starts_with(opcode))).collect()
 }
 
+/// Here and below, the path of a lane by itself comes first.
 fn free_releases_before_it_clears_a_live_bit(_: &Backend) {
+    let (fence, clear) = ("fence.acq_rel.gpu;", "atom.relaxed.gpu.global.and.b32");
     assert_eq!(
-        opcodes("free", &["bar.warp", "fence", "atom"])[..3],
-        ["bar.warp.sync", "fence.acq_rel.gpu;", "atom.relaxed.gpu.global.and.b32"]
+        opcodes("free", &["bar.warp", "fence", clear])[..5],
+        [fence, clear, "bar.warp.sync", fence, clear]
     );
 }
 
 fn malloc_acquires_each_slot(_: &Backend) {
-    for function in ["malloc", "__cuda_syscall_aligned_malloc"] {
-        assert_eq!(
-            opcodes(function, &["bar.warp", "atom"]),
-            ["atom.acquire.gpu.global.add.u64", "atom.acquire.gpu.global.or.b32", "bar.warp.sync"]
-        );
-    }
+    let (draw, claim) = ("atom.acquire.gpu.global.add.u64", "atom.acquire.gpu.global.or.b32");
+    let found = |function| opcodes(function, &["bar.warp", "atom"]);
+    assert_eq!(found("malloc"), [draw, claim, draw, claim, "bar.warp.sync"]);
+    assert_eq!(found("__cuda_syscall_aligned_malloc"), [draw, claim, "bar.warp.sync"]);
 }
 
 fn a_modules_own_operators_can_replace_ours(_: &Backend) {

@@ -31,18 +31,28 @@ template <u32 bytes> struct Element {
 };
 
 // Pushes the bytes of the thread's pattern, and returns how many elements went in. One thread in
-// eight drops its vector.
+// eight drops its vector. One in three appends batches: empty ones, and ones of several growths.
 template <u32 bytes>
 __device__ u32 push_pattern(const cuheap::Heap &heap, u32 length, u32 capacity, void *&row) {
   cuheap::Vector<Element<bytes>> vector(heap, capacity);
   const u64 seed = mix(thread_index() + 1ull);
-  for (u32 i = 0; i < length; ++i) {
+  u32 made = 0;
+  const auto next = [&] {
     Element<bytes> element;
     for (u32 k = 0; k < bytes; ++k)
-      element.at[k] = pattern_word(seed, (i * bytes + k) / 8) >> (i * bytes + k) % 8 * 8;
-    if (vector.push(element) == vector.failed()) return ~0u;
+      element.at[k] = pattern_word(seed, (made * bytes + k) / 8) >> (made * bytes + k) % 8 * 8;
+    made += 1;
+    return element;
+  };
+  const bool appends = thread_index() % 3 == 0;
+  for (u32 asked = 0, round = 0; asked < length; ++round) {
+    const u32 batch = mix(seed + round) % 8 == 0 ? 70 : mix(seed + round) / 8 % 6;
+    const u32 count = !appends ? 1 : batch < length - asked ? batch : length - asked;
+    if ((appends ? vector.append(count, next) : vector.push(next())) == vector.failed()) return ~0u;
+    asked += count;
   }
   const u32 size = vector.size();
+  if (appends && made != size) return ~0u;
   row = thread_index() % 8 == 7 ? nullptr : vector.finish();
   return size;
 }

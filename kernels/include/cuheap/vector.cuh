@@ -38,18 +38,26 @@ public:
   // False, with the elements unchanged, if there is no room. The heap counts that as a failed
   // request.
   CUHEAP_DEVICE bool push(const T &value) {
-    if (size_ >= capacity_ && !grow()) return false;
-    if (per_granule > 1) {
-      gather(value);
-      if (size_ % per_granule == per_granule - 1)
-        reinterpret_cast<uint4 *>(data_)[size_ / per_granule] = gathered_;
-    } else if (sizeof(T) == sizeof(gathered_)) {
-      memcpy(&gathered_, &value, detail::smaller(sizeof(T), sizeof(gathered_)));
-      reinterpret_cast<uint4 *>(data_)[size_] = gathered_;
-    } else {
-      data_[size_] = value;
+    if (size_ >= capacity_ && !grow(size_ + 1ull)) return false;
+    put(value);
+    return true;
+  }
+
+  // Pushes the results of `count` calls of `next()`, or if there is no room calls nothing and
+  // returns false. It is much faster than single pushes if a warp's lanes call it together, those
+  // with a `count` of zero too: when one must grow, all that are under 256 bytes grow with it.
+  template <class Next> CUHEAP_DEVICE bool append(unsigned count, Next next) {
+    const detail::u64 wanted = detail::u64(size_) + count;
+    const bool must_grow = wanted > capacity_ && !failed();
+    const unsigned lanes = detail::active_lanes();
+    if (detail::any_lane(lanes, must_grow)) {
+      if (must_grow || is_small(capacity_)) grow(wanted);
+      // Lanes that have waited for the heap would otherwise stay apart from the rest.
+      detail::sync_lanes(lanes);
     }
-    size_ += 1;
+    if (failed()) return false;
+#pragma unroll 1
+    for (; count != 0; --count) put(next());
     return true;
   }
 
@@ -78,23 +86,46 @@ private:
     return (within + per_granule - 1) / per_granule * per_granule;
   }
 
-  // A full vector has stored all that it gathered. It is inlined, since as a call it is far slower.
-  CUHEAP_DEVICE bool grow() {
+  static CUHEAP_DEVICE bool is_small(detail::u64 capacity) { return capacity * sizeof(T) < 256; }
+
+  // Grows by one step, or as many as `wanted` elements need. It is inlined, since as a call it is
+  // far slower.
+  CUHEAP_DEVICE bool grow(detail::u64 wanted) {
     if (failed()) return false;
-    const detail::u64 bytes = detail::u64(capacity_) * sizeof(T);
-    const unsigned factor = bytes < 256 ? 4 : 2;
+    const bool was_small = is_small(capacity_);
+    detail::u64 capacity = capacity_;
+    do {
+      capacity *= is_small(capacity) ? 4 : 2;
+    } while (capacity < wanted);
+    capacity_ = static_cast<unsigned>(detail::smaller<detail::u64>(capacity, max_capacity));
     // Past the largest count, asking for too much leaves a failure for the host to see.
-    void *const moved = heap_.malloc(capacity_ < max_capacity ? factor * bytes : ~0ull);
-    capacity_ = moved == nullptr ? 0 : factor * capacity_;
+    void *const moved =
+        heap_.malloc(wanted <= max_capacity ? detail::u64(capacity_) * sizeof(T) : ~0ull);
+    if (moved == nullptr) capacity_ = 0;
     if (moved == nullptr) return false;
-    detail::copy_block(moved, data_, bytes);
-    // Lanes grow one by one while their warp waits, but they tend to finish together. So the last
-    // small block is freed then.
-    T *const spare = factor == 4 ? outgrown_ : data_;
-    if (factor == 4) outgrown_ = data_;
+    detail::copy_block(moved, data_, detail::u64(size_ - size_ % per_granule) * sizeof(T));
+    // Lanes may grow one by one while their warp waits, but they tend to finish together. So the
+    // last small block is freed then.
+    T *const spare = was_small ? outgrown_ : data_;
+    if (was_small) outgrown_ = data_;
     data_ = static_cast<T *>(moved);
     give_back(spare);
     return true;
+  }
+
+  // There must be room.
+  CUHEAP_DEVICE void put(const T &value) {
+    if (per_granule > 1) {
+      gather(value);
+      if (size_ % per_granule == per_granule - 1)
+        reinterpret_cast<uint4 *>(data_)[size_ / per_granule] = gathered_;
+    } else if (sizeof(T) == sizeof(gathered_)) {
+      memcpy(&gathered_, &value, detail::smaller(sizeof(T), sizeof(gathered_)));
+      reinterpret_cast<uint4 *>(data_)[size_] = gathered_;
+    } else {
+      data_[size_] = value;
+    }
+    size_ += 1;
   }
 
   CUHEAP_DEVICE void give_back(T *block) const {

@@ -54,12 +54,23 @@ CUHEAP_DEVICE bool fits_slot(const Layout &heap, u64 size, u64 align) {
 CUHEAP_SLOW_PATH void *cuheap_allocate_slots(const Layout &heap, u32 lanes, Request request,
                                              u32 stripe, u64 drawn);
 
+// The same, for a warp whose leaders have all drawn from dormant cursors.
+CUHEAP_SLOW_PATH void *cuheap_allocate_holes(const Layout &heap, u32 lanes, Request request);
+
 // For a warp in which some lane wants a span, or something impossible.
 CUHEAP_SLOW_PATH void *cuheap_allocate_any(const Layout &heap, u32 lanes, u64 size, u64 align);
 
 // Finishes the fast path when `claim_in_order` found slots `taken`.
 CUHEAP_SLOW_PATH void *cuheap_replace_taken_slots(const Layout &heap, u32 lanes, u32 size_class,
                                                   Slot slot, u32 size, u32 taken);
+
+// Called together by `lanes`, when a draw has fallen short. Each has its leader's `drawn`.
+CUHEAP_DEVICE void *allocate_slowly(const Layout &heap, u32 lanes, Request request, u32 stripe,
+                                    u64 drawn) {
+  return any_lane(lanes, !is_dormant(drawn))
+             ? cuheap_allocate_slots(resident(heap), lanes, request, stripe, drawn)
+             : cuheap_allocate_holes(resident(heap), lanes, request);
+}
 
 CUHEAP_DEVICE void *allocate(const Layout &heap, u64 size, u64 align) {
   stamp_layout();
@@ -74,8 +85,7 @@ CUHEAP_DEVICE void *allocate(const Layout &heap, u64 size, u64 align) {
   drawn = shuffle(lanes, drawn, group.leader());
   const u32 ticket = cursor_next(drawn) + group.rank();
   if (any_lane(lanes, ticket >= cursor_limit(drawn)))
-    return cuheap_allocate_slots(resident(heap), lanes, Request(u32(size), u32(align), size_class),
-                                 stripe, drawn);
+    return allocate_slowly(heap, lanes, Request(u32(size), u32(align), size_class), stripe, drawn);
 
   const u32 capacity = slab_capacity(heap, size_class);
   const Slot slot = slot_for_ticket(cursor_page(drawn), ticket, capacity);

@@ -71,6 +71,32 @@ CUHEAP_SLOW_PATH void *cuheap_allocate_slots(const Layout &heap, u32 lanes, Requ
   return block;
 }
 
+// The general path would do, but this one has far fewer registers to save.
+CUHEAP_SLOW_PATH void *cuheap_allocate_holes(const Layout &heap, u32 lanes, Request request) {
+  void *block = nullptr;
+  for (bool leave = false; !any_lane(lanes, leave);) {
+    const Group group(lanes, request.size_class());
+    Grant grant;
+    if (request.is_pending() && group.leads())
+      grant = take_holes(heap, request.size_class(), group.count());
+    grant.share(lanes, group.leader());
+    const bool served = group.rank() < grant.count();
+    Slot slot = {grant.page(), grant.first()};
+    slot.index = claim_holes(heap, lanes, served, slot, slab_capacity(heap, request.size_class()));
+    if (served) {
+      block = hand_out(heap, request.size_class(), slot, request.size());
+      request.finish();
+    }
+    if (!any_lane(lanes, request.is_pending())) return block;
+    request.count_round();
+    leave = request.is_pending() && (!grant.scattered() || request.is_impatient());
+  }
+  // A draw from a dormant cursor stands for nothing, so this one need not be made.
+  const u32 stripe = home_stripe(heap, request.size_class());
+  void *const other = cuheap_allocate_slots(heap, lanes, request, stripe, cursor_dormant);
+  return block != nullptr ? block : other;
+}
+
 CUHEAP_SLOW_PATH void *cuheap_allocate_any(const Layout &heap, u32 lanes, u64 size, u64 align) {
   const bool small = fits_slot(heap, size, align);
   void *block = nullptr;

@@ -2,7 +2,7 @@
 //
 // The headers in this folder include each other in one order:
 //   platform, poison, layout, size_class, registry, faults, page_set, pool, slab, holes, cursor,
-//   request, claim, span, allocate, release, resize, allocate_slowly, release_slowly
+//   request, claim, span, allocate, release, resize, allocate_slowly, release_slowly, alone
 #pragma once
 
 #define CUHEAP_DEVICE __device__ __forceinline__
@@ -177,6 +177,13 @@ CUHEAP_DEVICE bool any_lane(u32 lanes, bool vote) { return __any_sync(lanes, vot
 CUHEAP_DEVICE u32 lanes_matching(u32 lanes, u32 key) { return __match_any_sync(lanes, key); }
 template <class T> CUHEAP_DEVICE T shuffle(u32 lanes, T value, u32 from) {
   return __shfl_sync(lanes, value, from);
+}
+
+// A fence that does not first wait for the `result` of an atomic. `ptxas` would start on that
+// before the fence, but it cannot move a shuffle.
+CUHEAP_DEVICE u64 fence_past(u64 result) {
+  fence();
+  return shuffle(active_lanes(), result, lane_id());
 }
 
 // Unlike shuffles and votes, these two also order the memory accesses of those who meet.

@@ -28,23 +28,27 @@ struct Target {
   bool is_slot; // It is the start of one, live or not.
 };
 
+// `state` is that of the address's `page`. The caller has made its release fence.
+CUHEAP_DEVICE Target target_at(const Layout &heap, const void *address, u32 page, u32 state) {
+  const u32 byte = static_cast<u32>(arena_offset(heap, address)) - (page << heap.page_shift);
+  const u32 size_class = is_slab(state) ? class_of_state(state) : 0;
+  const u32 slot = slot_at(size_class, byte);
+  const bool is_slot = is_slab(state) && slot * slot_bytes(size_class) == byte;
+  if (is_slot) poison(address, smaller(slot_bytes(size_class), page_bytes(heap) - byte));
+  return {page, byte, slot, is_slot};
+}
+
 // Called together by `lanes`, before they free anything.
 CUHEAP_DEVICE Target aim(const Layout &heap, u32 lanes, const void *address) {
   const u64 offset = arena_offset(heap, address);
   const u32 page = static_cast<u32>(offset >> heap.page_shift);
-  const u32 byte = static_cast<u32>(offset) - (page << heap.page_shift);
   const u32 state = offset < arena_bytes(heap) ? load(page_state(heap, page)) : state_free;
 
   // Release, for every lane: our stores to the block must land before its next owner's. Pairs with
   // the acquires on live bits, and through the pool with the one in `Cursor::draw`.
   sync_lanes(lanes);
   fence();
-
-  const u32 size_class = is_slab(state) ? class_of_state(state) : 0;
-  const u32 slot = slot_at(size_class, byte);
-  const bool is_slot = is_slab(state) && slot * slot_bytes(size_class) == byte;
-  if (is_slot) poison(address, smaller(slot_bytes(size_class), page_bytes(heap) - byte));
-  return {page, byte, slot, is_slot};
+  return target_at(heap, address, page, state);
 }
 
 // Called together by `lanes`. Frees the targets that are slots.

@@ -21,7 +21,7 @@ CUHEAP_DEVICE Grant redeem(u64 drawn, u32 count) {
 // New slabs are faster to hand out than holes, so a class may keep a few listed slabs for each of
 // its cursors while pages are plentiful. Under churn those are about to be empty anyway.
 CUHEAP_DEVICE bool has_many_holes(u64 holders, u64 pool) {
-  return slabs_among(holders) > smaller(4 * cursors_among(holders), free_pages(pool) / 128);
+  return slabs_among(holders) > smaller(4 * cursors_among(holders), free_pages(pool) / 32);
 }
 
 // Enough for many groups like this one, or four times the last refill. All the `cursors` together

@@ -30,8 +30,7 @@ CUHEAP_DEVICE u64 *holders_of(const Layout &heap, u32 size_class) {
 
 // Returns the holders that there were before. It makes a fence.
 CUHEAP_DEVICE u64 add_holder(const Layout &heap, u32 size_class, u64 holder) {
-  const u64 before = fetch_add<Order::relaxed>(holders_of(heap, size_class), holder);
-  fence();
+  const u64 before = fence_past(fetch_add<Order::relaxed>(holders_of(heap, size_class), holder));
   if (before == 0) {
     fetch_or<Order::relaxed>(&heap.control->held_classes.value, bit_for(size_class));
     fence();
@@ -100,6 +99,14 @@ CUHEAP_DEVICE bool must_settle(const Layout &heap, u32 old, u32 slots) {
   return was_full | (was_listed & is_empty); // Without branches.
 }
 
+// Whether a slab that the caller must list has become empty meanwhile. That is worth a look only if
+// its `slots` are a good part of it.
+CUHEAP_DEVICE bool has_emptied(const Layout &heap, u32 size_class, u32 page, u32 slots) {
+  // Acquire: as in `dissolve_slab`.
+  return 8 * slots * slot_granules(size_class) >= heap.granules &&
+         is_all_room(heap, size_class, room_of(load<Order::acquire>(page_state(heap, page))));
+}
+
 // Lists a slab that was full, and returns one that is now empty to the pool. It waits for nobody.
 // If it lists the slab, it returns the number of the class's other listed slabs, and otherwise
 // zero.
@@ -109,6 +116,11 @@ CUHEAP_DEVICE u32 settle_slab(const Layout &heap, u32 page, u32 old, u32 slots) 
   if (room_of(old) == 0 && is_all_room(heap, size_class, slots)) {
     store(page_state(heap, page), state_free);
     return_pages(heap, {page, 1});
+  } else if (room_of(old) == 0 && has_emptied(heap, size_class, page, slots)) {
+    // Release: those in `await_listing` must find the page counted.
+    count_run(heap, {page, 1}, 1);
+    store<Order::release>(page_state(heap, page), state_free);
+    insert_run(heap, page, page + 1);
   } else {
     if (room_of(old) == 0) state = list_slab(heap, size_class, page, listed_slabs);
     if (!is_all_room(heap, size_class, room_of(state))) return listed_slabs;
