@@ -166,6 +166,10 @@ impl Heap {
         self.0.scratch.address()
     }
 
+    pub(crate) fn partials_bytes(&self) -> u64 {
+        self.0.scratch.bytes() - REPORT_BYTES
+    }
+
     pub(crate) fn partials(&self) -> DevicePtr {
         self.report().offset(REPORT_BYTES)
     }

@@ -40,9 +40,11 @@ impl Turn<'_> {
         }
         let pages = self.heap.layout().pages.into();
         // SAFETY: as the caller promises. The two steps share a grid, as their scan needs.
-        [Step::CountBlocks, Step::NumberBlocks]
-            .into_iter()
-            .try_for_each(|step| unsafe { self.enqueue(step, pages, job) })
+        unsafe {
+            self.stream().enqueue_fill(job.partials, 0, self.heap.partials_bytes())?;
+            self.enqueue(Step::CountBlocks, pages, job)?;
+            self.enqueue(Step::NumberBlocks, pages, job)
+        }
     }
 
     /// Fills in the sources, the offsets, the validity and the rest of the outcome.

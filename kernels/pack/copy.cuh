@@ -183,10 +183,13 @@ CUHEAP_DEVICE void copy_rows(const Job &job) {
     const u32 tile_end = smaller<u64>(bytes - tile, tile_bytes);
     u64 row = static_cast<u64>(static_cast<double>(tile) * rows_per_byte);
     for (u32 done = 0; done < tile_end;) {
+      if (done == 0) row = find_row(job.offsets + 1, rows, tile, smaller(row, rows - 1));
+      Window window(job, rows, row, tile);
       // The next rows do, unless a long run of empty ones follows.
-      if (done == 0 || load_constant(job.offsets + smaller(row + warp_lanes, rows)) <= tile + done)
+      if (window.end(warp_lanes - 1) <= done) {
         row = find_row(job.offsets + 1, rows, tile + done, smaller(row, rows - 1));
-      const Window window(job, rows, row, tile);
+        window = Window(job, rows, row, tile);
+      }
       const u32 end = smaller(window.end(warp_lanes - 1), tile_end);
       copy_window(job, rows, bytes, tile, row, window, done, end);
       done = pad(end, granule_bytes - 1);

@@ -23,47 +23,25 @@ template <class Visit> CUHEAP_DEVICE void for_each_used_page(const Layout &heap,
   }
 }
 
-// Called by a whole warp, whose lanes have consecutive pages. Returns the live slots of the lane's.
-// Eight lanes read each page's bits together, since a lane for each page would make an SM's cache
-// take every load in 32 parts.
-CUHEAP_DEVICE u32 count_live_slots(const Layout &heap, u32 page, u32 state) {
-  constexpr u32 team = 8, most_quads = 32;
-  // The bits past a slab's capacity are clear, so whole groups of four words can be read.
-  const u32 own_quads = (live_words(heap, state) + 3) / 4, member = lane_id() % team;
-  if (!any_lane(all_lanes, own_quads != 0)) return 0;
-  u32 own = 0;
-#pragma unroll 4
-  for (u32 turn = 0; turn < team; ++turn) {
-    const u32 quads = shuffle(all_lanes, own_quads, lane_id() - member + turn);
-    const uint4 *const live =
-        reinterpret_cast<const uint4 *>(live_word(heap, page - member + turn, 0));
-    u32 slots = 0;
-#pragma unroll
-    for (u32 base = 0; base < most_quads; base += team) {
-      const uint4 bits =
-          base + member < quads ? load_constant(live + base + member) : make_uint4(0, 0, 0, 0);
-      slots += count_bits(bits.x) + count_bits(bits.y) + count_bits(bits.z) + count_bits(bits.w);
-    }
-#pragma unroll
-    for (u32 step = 1; step < team; step *= 2) slots += shuffle(all_lanes, slots, lane_id() ^ step);
-    if (member == turn) own = slots;
-  }
-  return own;
-}
-
-// Counts the blocks that start in each page.
+// Counts the blocks that start in each page, and adds them to its chunk's sum, which the host has
+// zeroed. Neighbouring pages go to different thread blocks, or a few SMs would have all the work.
 CUHEAP_DEVICE void count_blocks(const Layout &heap, const Job &job) {
-  const Chunk chunk(heap.pages);
-  u64 sum = 0;
-  for (u32 page = static_cast<u32>(chunk.begin) + threadIdx.x; page < chunk.end;
-       page += pack_threads) {
-    const u32 state = page < heap.pages ? *page_state(heap, page) : state_free;
-    const u32 blocks = count_live_slots(heap, page, state) + (state == state_span_head);
-    if (page < heap.pages) job.page_ends[page] = blocks;
-    sum += blocks;
+  const u32 chunk_pages = static_cast<u32>(Chunk::length(heap.pages));
+  for (u32 page = threadIdx.x * gridDim.x + blockIdx.x; page < heap.pages;
+       page += static_cast<u32>(grid_threads())) {
+    const u32 state = *page_state(heap, page);
+    // The bits past a slab's capacity are clear, so whole groups of four words can be read.
+    const uint4 *const live = reinterpret_cast<const uint4 *>(live_word(heap, page, 0));
+    const u32 groups = (live_words(heap, state) + 3) / 4;
+    u32 blocks = state == state_span_head;
+#pragma unroll 8
+    for (u32 group = 0; group < groups; ++group) {
+      const uint4 bits = load_constant(live + group);
+      blocks += count_bits(bits.x) + count_bits(bits.y) + count_bits(bits.z) + count_bits(bits.w);
+    }
+    job.page_ends[page] = blocks;
+    if (blocks != 0) fetch_add<Order::relaxed>(&job.partials[page / chunk_pages].sum, u64(blocks));
   }
-  sum = scan_thread_block(sum, Add()).total;
-  if (threadIdx.x == 0) job.partials[blockIdx.x].sum = sum;
 }
 
 CUHEAP_DEVICE void number_blocks(const Layout &heap, const Job &job) {
@@ -78,11 +56,22 @@ CUHEAP_DEVICE void number_blocks(const Layout &heap, const Job &job) {
 template <class Visit>
 CUHEAP_DEVICE void for_each_live_slot(const Layout &heap, u32 page, u32 state, Visit visit) {
   const u32 words = live_words(heap, state);
-  u32 before = 0;
+  const auto word_at = [&](u32 word) {
+    return word < words ? *live_word(heap, page, word * 32) : 0;
+  };
+  u32 before = 0, next = word_at(lane_id());
   for (u32 base = 0; base < words; base += warp_lanes) {
-    const u32 word = base + lane_id();
-    const u32 mine = word < words ? *live_word(heap, page, word * 32) : 0;
+    const u32 mine = next;
+    next = word_at(base + warp_lanes + lane_id());
     if (!any_lane(all_lanes, mine != 0)) continue;
+    if (!any_lane(all_lanes, mine != ~0u)) {
+      // A stretch with no holes needs no counting.
+#pragma unroll 8
+      for (u32 i = lane_id(); i < 32 * warp_lanes; i += warp_lanes)
+        visit(base * 32 + i, before + i);
+      before += 32 * warp_lanes;
+      continue;
+    }
 #pragma unroll 8
     for (u32 i = 0; i < smaller(words - base, warp_lanes); ++i) {
       const u32 bits = shuffle(all_lanes, mine, i);

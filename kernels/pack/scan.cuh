@@ -11,12 +11,14 @@ namespace detail {
 struct Chunk {
   u64 begin, end;
 
-  CUHEAP_DEVICE explicit Chunk(u64 items) {
-    const u64 rounds = (items + pack_threads - 1) / pack_threads;
-    const u64 share = (rounds + gridDim.x - 1) / gridDim.x;
-    begin = smaller(share * blockIdx.x, rounds) * pack_threads;
-    end = smaller(share * (blockIdx.x + 1), rounds) * pack_threads;
+  // That of every chunk but the last ones.
+  static CUHEAP_DEVICE u64 length(u64 items) {
+    return (pad(items, pack_threads - 1) / pack_threads + gridDim.x - 1) / gridDim.x * pack_threads;
   }
+
+  CUHEAP_DEVICE explicit Chunk(u64 items)
+      : begin(smaller(length(items) * blockIdx.x, pad(items, pack_threads - 1))),
+        end(smaller(begin + length(items), pad(items, pack_threads - 1))) {}
 };
 
 // Combines `value` over this lane and those below it.
