@@ -54,7 +54,7 @@ CUHEAP_DEVICE bool fits_slot(const Layout &heap, u64 size, u64 align) {
 CUHEAP_SLOW_PATH void *cuheap_allocate_slots(const Layout &heap, u32 lanes, Request request,
                                              u32 stripe, u64 drawn);
 
-// The same, for a warp whose leaders have all drawn from dormant cursors.
+// The same, for a warp whose leaders have all drawn from dormant cursors, and seen holes.
 CUHEAP_SLOW_PATH void *cuheap_allocate_holes(const Layout &heap, u32 lanes, Request request);
 
 // For a warp in which some lane wants a span, or something impossible.
@@ -67,7 +67,9 @@ CUHEAP_SLOW_PATH void *cuheap_replace_taken_slots(const Layout &heap, u32 lanes,
 // Called together by `lanes`, when a draw has fallen short. Each has its leader's `drawn`.
 CUHEAP_DEVICE void *allocate_slowly(const Layout &heap, u32 lanes, Request request, u32 stripe,
                                     u64 drawn) {
-  return any_lane(lanes, !is_dormant(drawn))
+  const bool has_holes =
+      is_dormant(drawn) && slabs_among(load(holders_of(heap, request.size_class()))) != 0;
+  return any_lane(lanes, !has_holes)
              ? cuheap_allocate_slots(resident(heap), lanes, request, stripe, drawn)
              : cuheap_allocate_holes(resident(heap), lanes, request);
 }
