@@ -1,7 +1,7 @@
 // The fast paths for a lane that calls by itself. They make the same accesses as `allocate` and
-// `release`, without the warp operations, which are a fifth of such a lane's time.
+// `release`, without the warp operations, whose latency no other lane shares.
 //
-// Only bind.cu has them. Inlined, they would add half again to the code at each call.
+// Only bind.cu has them. Inlined, they would add to the code at every call.
 #pragma once
 
 #include "release_slowly.cuh"
