@@ -9,6 +9,7 @@ namespace detail {
 
 // Granules that each lane loads before it stores any, to keep enough bytes in flight.
 constexpr u32 copy_batch = 2;
+constexpr u32 line_bytes = 128;
 constexpr u32 warp_bytes = warp_lanes * granule_bytes;
 // Warps take tiles of the output in turn, so that the chip works on one stretch of memory at a
 // time.
@@ -146,7 +147,8 @@ private:
 // Copies the granules of a tile that start from `begin` and before `end`, in the window's rows.
 CUHEAP_DEVICE void copy_window(const Job &job, u64 rows, u64 bytes, u64 tile, u64 first_row,
                                const Window &window, u32 begin, u32 end) {
-  for (u32 base = begin; base < end; base += copy_batch * warp_bytes) {
+  // Each store covers whole lines where it can. Parts of lines are slow to reach the host.
+  for (u32 base = begin / line_bytes * line_bytes; base < end; base += copy_batch * warp_bytes) {
     Piece pieces[copy_batch];
     u32 filled[copy_batch], owners[copy_batch];
 #pragma unroll
@@ -155,13 +157,14 @@ CUHEAP_DEVICE void copy_window(const Job &job, u64 rows, u64 bytes, u64 tile, u6
       const u32 position = base + i * warp_bytes + lane_id() * granule_bytes;
       owners[i] = window.find(position);
       const u32 left = window.end(owners[i]) - position;
-      filled[i] = position < end ? smaller(left, granule_bytes) : 0;
+      filled[i] = position >= begin && position < end ? smaller(left, granule_bytes) : 0;
       pieces[i].read(window.origin(owners[i]) + position, 0, filled[i]);
     }
 #pragma unroll
     for (u32 i = 0; i < copy_batch; ++i) {
       const u32 position = base + i * warp_bytes + lane_id() * granule_bytes;
       if (position >= end) break;
+      if (position < begin) continue;
       uint4 granule = pieces[i].bytes(0, filled[i]);
       if (!job.all_blocks)
         granule = append_rows(job, rows, first_row + owners[i], tile + position, bytes, filled[i],
