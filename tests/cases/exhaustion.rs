@@ -13,6 +13,7 @@ cases! {
         a_crowd_gets_as_many_blocks_as_one_thread,
         each_fill_reaches_a_fresh_heaps_count,
         pages_that_only_cursors_hold_are_given_up,
+        no_slot_is_refused_while_another_class_has_a_spare_page,
         a_small_block_takes_a_larger_slot_when_nothing_else_is_left,
         a_block_freed_on_a_full_heap_can_be_had_again_at_once,
         neighbours_who_free_at_once_each_find_room_again,
@@ -101,6 +102,18 @@ fn pages_that_only_cursors_hold_are_given_up(backend: &Backend) {
     }
 }
 
+/// The class's own cursors come and go while those of others hold the last pages. The model fails a
+/// null for which there was room.
+fn no_slot_is_refused_while_another_class_has_a_spare_page(backend: &Backend) {
+    let mut model = Model::new(backend, 2_000_000);
+    for _ in 0..100 {
+        model.allocate((0..200).map(|lane| lane * 10 % 1024));
+        model.release_all();
+        assert_eq!(fill(&mut model, 2048), model.heap.capacity() / 2048);
+        model.reset();
+    }
+}
+
 fn a_small_block_takes_a_larger_slot_when_nothing_else_is_left(backend: &Backend) {
     let mut model = Model::new(backend, MIB);
     fill(&mut model, 320);
@@ -142,8 +155,11 @@ fn neighbours_who_free_at_once_each_find_room_again(backend: &Backend) {
 fn those_who_empty_a_slab_together_each_find_room_again(backend: &Backend) {
     let mut model = Model::new(backend, 128 << 10);
     let (_, page) = internals::arena(&model.heap);
-    fill(&mut model, page / 2);
-    model.renew(&Vec::from_iter(model.live.keys().copied().take(2)), 10_000, 1);
+    fill(&mut model, page / 16);
+    // Whether two warps fall into step depends on the launch.
+    for _ in 0..40 {
+        model.renew(&Vec::from_iter(model.live.keys().copied().take(16)), 500, 15);
+    }
     model.check();
 }
 

@@ -152,7 +152,7 @@ CUHEAP_DEVICE u32 claim_run(const Layout &heap, u32 first, u32 least, u32 most) 
 }
 
 // The part of a claim that nobody need wait for. If the pages are for slabs, the caller has made a
-// fence since it was counted as their holder. That pairs with the one in `class_is_exhausted`.
+// fence since it was counted as their holder. That pairs with the one in `find_stripe`.
 CUHEAP_OUTLINED void finish_claim(const Layout &heap, Run run) {
   count_run(heap, run, -1);
 #pragma unroll 1

@@ -97,11 +97,13 @@ CUHEAP_OUTLINED u32 find_stripe(const Layout &heap, u32 size_class, u32 stripe) 
   const bool has_holes = slabs_among(load(holders_of(heap, size_class))) != 0;
   const u64 pool = has_holes ? 0 : read_pool(heap);
   if (!has_holes && free_pages(pool) == 0) {
-    // What room is left lies in cursors.
+    // What room is left lies in cursors, which were active before they took it from the pool. No
+    // null may come of this look unless all of them have given it up.
+    fence();
     if (any_cursor_is_active(heap)) {
       const u32 other = any_active_stripe(heap, size_class);
-      if (other == no_stripe) flush_cursors(heap);
-      if (other != no_stripe) stripe = other;
+      if (other != no_stripe) return other;
+      flush_cursors(heap);
     }
     if (class_is_exhausted(heap, size_class, pool)) return no_stripe;
   }

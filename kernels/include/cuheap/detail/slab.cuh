@@ -45,9 +45,8 @@ CUHEAP_DEVICE void drop_holder(const Layout &heap, u32 size_class, u64 holder) {
 }
 
 // True if there was a moment when the class had no free slot and the pool no page. `pool` is its
-// word, lately read, with a count of zero.
+// word, with a count of zero, and the caller has made a fence since it read that.
 CUHEAP_DEVICE bool class_is_exhausted(const Layout &heap, u32 size_class, u64 pool) {
-  fence();
   return load<Order::acquire>(holders_of(heap, size_class)) == 0 && read_pool(heap) == pool;
 }
 
@@ -100,10 +99,10 @@ CUHEAP_DEVICE bool must_settle(const Layout &heap, u32 old, u32 slots) {
 }
 
 // Whether a slab that the caller must list has become empty meanwhile. That is worth a look only if
-// its `slots` are a good part of it.
+// its `slots` are a good part of the slab, and of the warp, whose other leaders must wait.
 CUHEAP_DEVICE bool has_emptied(const Layout &heap, u32 size_class, u32 page, u32 slots) {
   // Acquire: as in `dissolve_slab`.
-  return 8 * slots * slot_granules(size_class) >= heap.granules &&
+  return slots >= 8 && 8 * slots * slot_granules(size_class) >= heap.granules &&
          is_all_room(heap, size_class, room_of(load<Order::acquire>(page_state(heap, page))));
 }
 
