@@ -193,6 +193,13 @@ fn scattered_free_pages_serve_every_run_that_fits(backend: &Backend) {
 }
 
 fn holes_are_filled_before_new_pages(backend: &Backend) {
+    // On the simulator's small heap, one refill is an eighth of all the requests.
+    let trials = Vec::from_iter((0..scaled(backend, 1, 6)).map(|_| refill_holes(backend)));
+    assert!(trials.iter().sum::<f64>() >= 0.9 * trials.len() as f64, "{trials:?}");
+}
+
+/// Frees a random half of some blocks and asks for as many. Gives the share that land in the holes.
+fn refill_holes(backend: &Backend) -> f64 {
     let mut model = Model::new(backend, scaled(backend, 256 * MIB, 2_000_000));
     let blocks = model.allocate(vec![64; scaled(backend, 1 << 19, 1 << 13)]);
     let mut holes: Vec<_> = (0..)
@@ -207,8 +214,8 @@ fn holes_are_filled_before_new_pages(backend: &Backend) {
         .iter()
         .filter(|block| holes.binary_search(block).is_ok())
         .count();
-    assert!(reused * 10 >= holes.len() * 9, "{reused} of {}", holes.len());
     model.check();
+    reused as f64 / holes.len() as f64
 }
 
 fn churn_at_low_occupancy_never_fails(backend: &Backend) {
