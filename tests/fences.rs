@@ -13,24 +13,22 @@ const BINDING: &str = include_str!("../kernels/ptx/bind.ptx");
 
 /// How often each function calls `sync_lanes` or `meet`, which pass one lane's ordering to the rest.
 const MEETINGS: &[(&str, usize)] = &[
-    ("allocate", 1),
-    ("allocate_in_rounds", 1),
+    ("allocate", 2),
+    ("allocate_in_rounds", 2),
     ("close_gate", 1),
     ("count_failures", 1),
     ("cuheap_refill", 2),
-    ("draw_for_group", 1),
     ("enter_gate", 1),
     ("flush_cursors", 1),
     ("leave_gate", 1),
     ("make_verdicts", 2),
     ("meet", 1),
     ("open_gate", 2),
-    ("release", 2),
+    ("release", 3),
     ("survey_cursors", 1),
     ("survey_heap", 3),
     ("survey_pages", 2),
     ("survey_slabs", 1),
-    ("try_holes", 1),
 ];
 
 /// Every function's declaration has one of these before its name.
@@ -283,7 +281,8 @@ fn the_ptx_of_free_has_a_fence_before_it_clears_a_live_bit() {
 fn the_ptx_of_malloc_acquires_tickets_and_holes() {
     let (draw, take_hole) = ("atom.acquire.gpu.global.add.u64", "atom.acquire.gpu.global.or.b64");
     for function in ["malloc", "__cuda_syscall_aligned_malloc"] {
-        let found = opcodes(body(function), &["bar.warp", "atom"]);
+        let mut found = opcodes(body(function), &["bar.warp", "atom"]);
+        found.dedup();
         assert_eq!(found[..2], [draw, "bar.warp.sync"], "{function}");
         assert!(found.contains(&take_hole), "{function}: {found:?}");
     }

@@ -207,7 +207,7 @@ CUHEAP_DEVICE void audit_verdicts(Layout heap, const Audited &job, bool watched)
       holds &=
           !(job.audit->room_classes & bit_for(size_class)) || !is_aligned(heap, size_class, shift);
     if (shift == granule_shift && verdict.longest() < job.audit->free_pages) {
-      scan_runs(heap, {0, heap.pages, ~0u, false}, [&](Run run) {
+      scan_runs(heap, {0, heap.pages, 1, ~0u, false}, [&](Run run) {
         holds &= run.pages <= verdict.longest();
         return !holds;
       });

@@ -15,6 +15,7 @@ cases! {
         a_large_block_gets_its_new_pages_in_one_stretch,
         a_heap_that_was_found_full_serves_from_its_new_pages,
         a_heap_far_below_its_maximum_has_pages_for_every_class,
+        a_heap_that_was_found_full_serves_after_it_has_shrunk,
         growing_too_far_changes_nothing,
         a_pointer_to_an_absent_page_is_no_block,
     ],
@@ -141,6 +142,16 @@ fn a_heap_far_below_its_maximum_has_pages_for_every_class(backend: &Backend) {
         model.shrink_to(4 * MIB);
         model.check();
     }
+}
+
+/// Shrinking leaves stripes idle that had run out of pages.
+fn a_heap_that_was_found_full_serves_after_it_has_shrunk(backend: &Backend) {
+    let mut model = Model::growable(backend, 6_000_000, 6_000_000);
+    assert!(model.allocate(vec![2048; 4000]).contains(&DevicePtr::NULL));
+    model.release_all();
+    model.shrink_to(1_500_000);
+    assert!(!model.serve(&[Request::plain(2048); 256], 256, [8, 1, 1]).contains(&DevicePtr::NULL));
+    model.check();
 }
 
 fn growing_too_far_changes_nothing(backend: &Backend) {

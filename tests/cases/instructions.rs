@@ -9,7 +9,7 @@ use std::process::Command;
 cases! {
     Nothing: [
         a_modules_own_operators_can_replace_ours,
-        no_warp_operation_takes_a_bare_active_mask,
+        a_bare_active_mask_is_neither_passed_on_nor_trusted_by_a_match,
     ],
     Nvcc: [no_meeting_is_dropped_after_a_call],
 }
@@ -24,19 +24,28 @@ fn a_modules_own_operators_can_replace_ours(_: &Backend) {
     assert!(operators.iter().all(|line| line.starts_with(".weak")), "{operators:?}");
 }
 
-/// `active_lanes` in `platform/warp.cuh` says why.
-fn no_warp_operation_takes_a_bare_active_mask(_: &Backend) {
-    let mut masks = 0;
+/// `kept_apart` and `Group::within` in `platform/warp.cuh` say why.
+fn a_bare_active_mask_is_neither_passed_on_nor_trusted_by_a_match(_: &Backend) {
+    let mut matches = 0;
     for function in BINDING.split("\n}") {
         let words = |line| str::split(line, [' ', '\t', ',', ';']).filter(|word| !word.is_empty());
         let lines = Vec::from_iter(function.lines().map(|line| Vec::from_iter(words(line))));
-        for line in lines.iter().filter(|line| line.first() == Some(&"activemask.b32")) {
-            let users = lines.iter().filter(|other| other.contains(&line[1]));
-            assert_eq!(Vec::from_iter(users.map(|line| line[0])), ["activemask.b32", "or.b32"]);
-            masks += 1;
+        let readers =
+            |result| lines.iter().filter(move |line| line.iter().skip(2).any(|it| *it == result));
+        for mask in lines.iter().filter(|line| line.first() == Some(&"activemask.b32")) {
+            for reader in readers(mask[1]) {
+                assert!(
+                    !reader[0].starts_with("st.") && !reader[0].starts_with("mov."),
+                    "{reader:?}"
+                );
+                if reader[0].starts_with("match.") {
+                    assert_eq!(Vec::from_iter(readers(reader[1]).map(|line| line[0])), ["and.b32"]);
+                    matches += 1;
+                }
+            }
         }
     }
-    assert!(masks >= 3, "{masks}");
+    assert!(matches >= 3, "{matches}");
 }
 
 /// `sync_lanes` in `platform/warp.cuh` says why. Without its rule a survey misses pages, and
@@ -66,7 +75,7 @@ fn no_meeting_is_dropped_after_a_call(_: &Backend) {
 }
 
 /// On `sm_90`, lanes that are known to be together meet by a `NOP`, and vote and shuffle at once.
-/// Otherwise a `BRA.DIV` or a `WARPSYNC` comes first.
+/// Otherwise a `BRA.DIV` or a `WARPSYNC` comes first. A vote on `PT` asks anew which lanes there are.
 fn calls_before_an_unchecked_meeting(code: &str) -> Vec<&str> {
     let (mut found, mut call) = (Vec::new(), None);
     for line in code.lines().filter_map(|line| line.split_once("*/")?.1.split_once(';')) {
@@ -74,7 +83,10 @@ fn calls_before_an_unchecked_meeting(code: &str) -> Vec<&str> {
         let has = |names: &[&str]| names.iter().any(|name| instruction.contains(name));
         if has(&["CALL"]) {
             call = Some(instruction);
-        } else if has(&["BRA.DIV", "WARPSYNC", "RET", "EXIT"]) || instruction.starts_with("BRA") {
+        } else if has(&["BRA.DIV", "WARPSYNC", "RET", "EXIT"])
+            || instruction.starts_with("BRA")
+            || (has(&["VOTE"]) && instruction.ends_with("PT, PT"))
+        {
             call = None;
         } else if has(&["NOP", "VOTE.", "SHFL"]) {
             found.extend(call.take());

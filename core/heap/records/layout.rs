@@ -14,7 +14,7 @@ pub const SET_COUNT: u64 = POOL_SET + 4;
 /// A heap has fewer.
 pub const MAX_PAGES: u64 = 1 << 23;
 /// It starts with the address of the host's flag.
-pub const CONTROL_BYTES: u64 = 16 * 128;
+pub const CONTROL_BYTES: u64 = 12 * 128;
 pub const STRIPE_BYTES: u64 = 1152;
 pub const AUDIT_BYTES: u64 = 24 + MAX_STRIPES * CLASS_COUNT * 4;
 /// For each page, for packing and validating.

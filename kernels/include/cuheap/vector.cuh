@@ -49,7 +49,7 @@ public:
   template <class Next> CUHEAP_DEVICE bool append(unsigned count, Next next) {
     const detail::u64 wanted = detail::u64(size_) + count;
     const bool must_grow = wanted > capacity_ && !failed();
-    const unsigned lanes = detail::active_lanes();
+    const unsigned lanes = detail::kept_apart(detail::active_lanes());
     if (detail::any_lane(lanes, must_grow)) {
       if (must_grow || is_small(capacity_)) grow(wanted);
       // Lanes that have waited for the heap would otherwise stay apart from the rest.

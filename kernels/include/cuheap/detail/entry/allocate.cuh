@@ -25,7 +25,10 @@ constexpr int most_overdrawn = 1 << 24;
 
 // A request that has lost the holes to others this often wants a ticket instead. A loss counts
 // twice if `many_losers` of its group share it, since one refill would serve them all.
-constexpr u32 hole_patience = 4, many_losers = 8;
+constexpr u32 hole_patience = 2, many_losers = 8;
+
+// A request moves on to this many stripes in a row, and to the first few without a pause.
+constexpr u32 most_moves = 16, quick_moves = 2;
 
 // The surplus up to which a request draws. Losing races for holes gets it past a mere surplus, and
 // only finding none gets it past the flags. The low six bits are clear, for a class to be added.
@@ -33,44 +36,52 @@ CUHEAP_INLINE u32 most_surplus_for(Request request) {
   return request.found_no_holes() ? ~63u : request.insists() ? idle - 64 : no_surplus;
 }
 
-// Called together by `lanes`, when a draw has left some unserved. Sends them to the holes, or
-// refills the cursors that they have come to own. Returns the stripe for the next round.
-CUHEAP_INLINE u32 follow_up_draw(const Layout &heap, u32 lanes, Group group, u32 stripe, Draw draw,
-                                 Request &request) {
-  const u32 surplus = shuffle(lanes, draw.surplus, group.leader());
-  const bool unserved = request.stage() == Stage::drawing, has_drawn = draw.tickets.was_drawn();
-  if (unserved && (surplus & idle) == 0) {
-    if (surplus >= starved) request.set_may_fail(true);
-    if (!has_drawn) request.set_stage(Stage::holes);
-  }
-  // Those with a ticket come first in their group, so its last lane is one without.
-  const bool owns =
-      unserved && group.rank() + 1 == group.count() && draw.tickets.gives_ownership(group.count());
-  if (any_lane(lanes, owns)) {
-    request = cuheap_refill(heap, lanes, request, owns ? stripe : no_stripe);
-    return stripe;
-  }
+// Called together by `lanes`, with what their leaders have drawn. Those who came to a cursor that
+// is being refilled, or to an idle stripe, try other stripes. That ends as soon as any of them owns
+// a cursor, since others then wait for it.
+CUHEAP_INLINE void try_other_stripes(const Layout &heap, u32 lanes, Group group, u32 size_class,
+                                     u32 most_surplus, u32 &stripe, Draw &draw) {
 #pragma unroll 1
-  for (int left = has_drawn ? draw.tickets.left() : 0; left < -most_overdrawn;) {
-    pause(1024);
-    left = Tickets{load(cursor_of(heap, stripe, request.own_class()))}.left();
+  for (u32 tries = 0; tries < most_moves; ++tries) {
+    const bool moves = draw.tickets.was_drawn() ? draw.tickets.left() < 0 : draw.surplus & idle;
+    const bool has_work = draw.tickets.gives_ownership(group.count()) || draw.is_starved();
+    if (!any_lane(lanes, moves) || any_lane(lanes, has_work)) return;
+    // Requests that kept asking would slow the refills that they wait for.
+    if (tries >= quick_moves) pause(512);
+    if (!moves) continue;
+    // SMs that share a stripe take steps of different lengths, and so part company.
+    stripe = (stripe + 1 + place_hint() / max_stripes) &
+             (draw.surplus & idle
+                  ? busy_stripe_mask(heap, load_constant(&heap.control->totals.value.present))
+                  : heap.stripe_mask);
+    draw = draw_at(heap, stripe, size_class, group.count(), most_surplus);
+  }
+}
+
+// Called together by `lanes`, with their groups' draws. Refills the cursors that they have come to
+// own, and turns stripes to their holes.
+CUHEAP_INLINE void tend_cursors(const Layout &heap, u32 lanes, u32 stripe, u32 surplus,
+                                Round &round) {
+  const bool owns = round.tickets.gives_ownership(round.group.count());
+  const bool has_drawn = round.tickets.was_drawn();
+  const bool is_behind = has_drawn && round.tickets.left() < 0;
+  bool turns = !has_drawn && surplus > no_surplus && surplus < idle && round.group.leads();
+  if (!any_lane(lanes, owns || turns || is_behind)) return;
+  if (any_lane(lanes, owns)) {
+    round = cuheap_refill(heap, lanes, stripe, round);
+  } else if (any_lane(lanes, is_behind)) {
+    pause(256);
   }
   // The first to find a surplus makes the stripe go on with holes until they run out.
-  const bool turns =
-      !has_drawn && draw.surplus > no_surplus && draw.surplus < idle &&
-      fetch_or(surplus_of(heap, stripe, request.own_class()), holes_first) < holes_first;
-  if (any_lane(lanes, turns)) {
-    cuheap_turn_to_holes(heap, lanes, stripe, turns ? request.own_class() : no_class);
-    return stripe;
+  const u32 size_class = round.request.own_class();
+  turns = turns && fetch_or(surplus_of(heap, stripe, size_class), holes_first) < holes_first;
+  if (any_lane(lanes, turns))
+    cuheap_turn_to_holes(heap, lanes, stripe, turns ? size_class : no_class);
+#pragma unroll 1
+  for (int left = is_behind ? round.tickets.left() : 0; left < -most_overdrawn;) {
+    pause(1024);
+    left = Tickets{load(cursor_of(heap, stripe, size_class))}.left();
   }
-  if (any_lane(lanes, request.stage() == Stage::holes) ||
-      !any_lane(lanes, request.stage() == Stage::drawing))
-    return stripe;
-  // The next stripe may have tickets. If it was no better than this one, all are being refilled.
-  const u32 next =
-      (stripe + 1) & busy_stripe_mask(heap, load_constant(&heap.control->totals.value.present));
-  if (stripe != home_stripe(heap) || next == stripe) pause(256);
-  return next;
 }
 
 // For a request that got no hole, as one of `losers` in its group.
@@ -84,11 +95,10 @@ CUHEAP_INLINE void note_lost_holes(const Layout &heap, u32 stripe, Request &requ
   if (is_own) post_and(surplus_of(heap, stripe, request.target()), ~holes_first);
 }
 
-// Called together by `lanes`. One try at a hole for each request that is at that stage.
-CUHEAP_BULKY void try_holes(const Layout &heap, u32 lanes, u32 stripe, Progress &progress) {
-  const bool takes = progress.request.stage() == Stage::holes;
+// Called together by `lanes`. One try at holes for each group that `takes` them.
+CUHEAP_BULKY void try_holes(const Layout &heap, u32 lanes, Group group, bool takes, u32 stripe,
+                            Progress &progress) {
   const u32 size_class = progress.request.target();
-  const Group group(lanes, takes ? size_class : no_class);
   const bool leads = takes && group.leads();
   const HoleSearch search = leads ? start_hole_search(heap, stripe, size_class) : HoleSearch{0, 0};
   enter_gate(heap, lanes, stripe);
@@ -97,16 +107,17 @@ CUHEAP_BULKY void try_holes(const Layout &heap, u32 lanes, u32 stripe, Progress 
   leave_gate(heap, lanes, stripe, any_lane(lanes, leads && reserved.is_last(group.count())));
   reserved = {shuffle(lanes, reserved.page, group.leader()),
               shuffle(lanes, reserved.bits, group.leader())};
+  void *const block = take_hole(heap, size_class, reserved, group.rank(), u32(progress.value));
   if (group.rank() < reserved.room()) {
-    progress.finish(take_hole(heap, size_class, reserved, group.rank(), u32(progress.value)));
+    progress.finish(block);
   } else if (takes) {
     note_lost_holes(heap, stripe, progress.request, reserved.page == found_nothing,
                     group.count() - reserved.room());
   }
-  sync_lanes(lanes);
 }
 
-// Called together by `lanes`, when the first draw has not served them all.
+// Called together by `lanes`, when the first draws have not served them all. Only leaders have
+// those.
 template <class Source>
 CUHEAP_ROUNDS void *allocate_in_rounds(const Source &source, u32 lanes, Progress progress,
                                        u32 stripe, Group group, Draw draw) {
@@ -114,22 +125,40 @@ CUHEAP_ROUNDS void *allocate_in_rounds(const Source &source, u32 lanes, Progress
   Request &request = progress.request;
 #pragma unroll 1
   for (;;) {
-    const int left = draw.tickets.left();
+    sync_lanes(lanes);
+    draw = {{shuffle(lanes, draw.tickets.bits, group.leader())},
+            shuffle(lanes, draw.surplus, group.leader())};
+    stripe = shuffle(lanes, stripe, group.leader());
+    // A starved stripe's requests consult the verdicts before they try anything.
+    const bool is_busy = draw.surplus != 0 && (draw.surplus & idle) == 0;
+    if (draw.is_starved()) request.set_may_fail(true);
+    if (is_busy && !draw.tickets.was_drawn()) request.set_stage(Stage::holes);
+    const bool takes = request.stage() == Stage::holes && draw.surplus < starved;
+
+    Round round = {draw.tickets, group, request};
+    tend_cursors(heap, lanes, stripe, draw.surplus, round);
+    request = round.request, group = round.group;
+    const int left = round.tickets.left();
     if (int(group.rank()) < left)
-      progress.finish(redeem_ticket(heap, request.own_class(), draw.tickets, group.rank(),
+      progress.finish(redeem_ticket(heap, request.own_class(), round.tickets, group.rank(),
                                     smaller<u32>(group.count(), left), u32(progress.value)));
+    if (any_lane(lanes, takes)) try_holes(heap, lanes, group, takes, stripe, progress);
     sync_lanes(lanes);
     if (!any_lane(lanes, request.is_pending())) break;
+    if (any_lane(lanes, request.searches())) {
+      progress = cuheap_search(heap, lanes, progress);
+      if (!any_lane(lanes, request.is_pending())) break;
+    }
 
-    stripe =
-        follow_up_draw(heap, lanes, group, shuffle(lanes, stripe, group.leader()), draw, request);
-    if (any_lane(lanes, request.searches())) progress = cuheap_search(heap, lanes, progress);
-    if (any_lane(lanes, request.stage() == Stage::holes)) try_holes(heap, lanes, stripe, progress);
-    if (!any_lane(lanes, request.is_pending())) break;
-
-    const u32 size_class = request.stage() == Stage::drawing ? request.own_class() : no_class;
-    group = Group(lanes, most_surplus_for(request) + size_class);
-    draw = draw_for_group(heap, lanes, group, stripe, size_class, most_surplus_for(request));
+    const bool draws = request.stage() == Stage::drawing;
+    const u32 most_surplus = most_surplus_for(request);
+    group = Group(lanes, draws                             ? most_surplus + request.own_class()
+                         : request.stage() == Stage::holes ? request.target()
+                                                           : no_class);
+    draw = {{Tickets::not_drawn}, 0};
+    if (draws && group.leads())
+      draw = draw_at(heap, stripe, request.own_class(), group.count(), most_surplus);
+    try_other_stripes(heap, lanes, group, request.own_class(), most_surplus, stripe, draw);
   }
   return reinterpret_cast<void *>(progress.value);
 }
@@ -142,15 +171,24 @@ template <class Source> CUHEAP_INLINE void *allocate(const Source &source, u64 s
   asm volatile("" ::"l"(allocate_in_rounds<Source>));
 #endif
   const Layout &heap = source;
-  const u32 lanes = active_lanes(), stripe = home_stripe(heap);
-  const u32 size_class = class_for_request(heap, size, align);
-  const Group group(lanes, size_class);
-  const Draw draw = draw_for_group(heap, lanes, group, stripe, size_class, no_surplus);
-  if (any_lane(lanes, draw.tickets.left() < int(group.count())))
-    return allocate_in_rounds(copy_of(source), lanes, {size, Request::of(size_class, align)},
-                              stripe, group, draw);
+  const u32 size_class = class_for_request(heap, size, align), lanes = active_lanes();
+  const Group group = Group::within(lanes, size_class);
+  u32 stripe = home_stripe(heap);
+  Draw draw = {{Tickets::not_drawn}, 0};
+  if (size_class != no_class && group.leads())
+    draw = lanes == own_lane() ? draw_alone(heap, stripe, size_class)
+                               : draw_at(heap, stripe, size_class, group.count(), no_surplus);
+  const auto lacks = [&] { return group.leads() && draw.tickets.left() < int(group.count()); };
+  if (any_lane(lanes, lacks())) {
+    try_other_stripes(heap, kept_apart(lanes), group, size_class, no_surplus, stripe, draw);
+    if (any_lane(kept_apart(lanes), lacks()))
+      return allocate_in_rounds(copy_of(source), kept_apart(lanes),
+                                {size, Request::of(size_class, align)}, stripe, group, draw);
+  }
+  sync_lanes(lanes);
+  const Tickets tickets = {shuffle(lanes, draw.tickets.bits, group.leader())};
   void *const block =
-      redeem_ticket(heap, size_class, draw.tickets, group.rank(), group.count(), u32(size));
+      redeem_ticket(heap, size_class, tickets, group.rank(), group.count(), u32(size));
   sync_lanes(lanes);
   return block;
 }

@@ -15,11 +15,18 @@ namespace detail {
 // Pages are scarce once a heap has fewer than this many free for each that is in use.
 constexpr u32 scarce_ratio = 5;
 
-CUHEAP_SLOW_PATH Request cuheap_refill(PassedLayout passed, u32 lanes, Request request,
-                                       u32 stripe) {
+CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe, Round round) {
   const Layout &heap = passed;
+  Request &request = round.request;
+  const bool lacks = round.tickets.gives_ownership(round.group.count()) &&
+                     int(round.group.rank()) >= round.tickets.left();
+  const u32 lacking = ballot(lanes, lacks);
+  if (lacks) round.group.peers &= lacking, round.tickets.bits = Tickets::not_drawn;
+  const bool owns = lacks && round.group.leads();
+
   const u32 size_class = request.own_class(), gate = home_stripe(heap);
-  const u32 surplus = stripe != no_stripe ? load(surplus_of(heap, stripe, size_class)) : 0;
+  const u32 surplus = owns ? load(surplus_of(heap, stripe, size_class)) : 0;
+  const u32 asked = owns ? -Tickets{load(cursor_of(heap, stripe, size_class))}.left() : 0;
   const PoolView view = view_pool(heap, lanes, true);
   enter_gate(heap, lanes, gate);
   // When pages are scarce, a stripe tolerates only the holes of the slab that its cursor was in.
@@ -27,35 +34,34 @@ CUHEAP_SLOW_PATH Request cuheap_refill(PassedLayout passed, u32 lanes, Request r
   const bool has_holes = !found_none && view.free < view.used * scarce_ratio &&
                          surplus % holes_first > surplus_when_none_listed(size_class) +
                                                      crowd_width(heap.page_granules, size_class);
-  const u32 share = share_of_spare(lanes, size_class);
-  Grant grant = {lost_races, 0, 0};
-  if (stripe != no_stripe && !has_holes)
-    grant = take_grant(heap, size_class, crowd_at(cursor_of(heap, stripe, size_class), share), view,
-                       request.thorough());
+  // The spare pages are those by which the free ones outnumber the ones in use.
+  const u32 spare = (larger(view.free, view.used) - view.used) >> count_bits(heap.stripe_mask);
+  const u32 crowd = smaller(asked, max_grant_slots);
+  Demand demand = demand_for(heap, size_class, crowd, share_of_spare(lanes, size_class, spare),
+                             view.free, request.thorough());
+  if (!owns || has_holes) demand.unit = 0;
+  // A crowd needs a long run at once, and does not look for a gap.
+  const Claim claim =
+      take_pages(heap, lanes, demand, Search::of(view, request.thorough(), crowd < least_crowd));
+  const Grant grant = Grant::of(heap, claim, stripe, size_class, demand.unit);
   sync_lanes(lanes);
-#pragma unroll 1
-  for (u32 owners = ballot(lanes, grant.pages != 0); owners != 0; owners &= owners - 1) {
-    const u32 owner = lowest_bit(owners),
-              extent = shuffle(lanes, grant.pages | u32(grant.width) << 16, owner);
-    format_grant(heap, shuffle(lanes, stripe, owner), shuffle(lanes, size_class, owner),
-                 {shuffle(lanes, grant.first, owner), u16(extent), u16(extent >> 16)},
-                 Group(lanes));
-    // The grant may have taken the last page. A search would then find the pool empty and start a
-    // survey, which takes the grant back before anyone has drawn from it.
-    if (size_class == shuffle(lanes, size_class, owner)) request.set_may_fail(false);
-  }
+  format_grants(heap, lanes, grant);
   sync_lanes(lanes);
-  if (grant.pages != 0) {
-    publish_grant(heap, stripe, size_class, grant);
-  } else if (stripe != no_stripe) {
-    const bool starves = grant.first == found_nothing;
-    if (has_holes || starves)
-      post_or(surplus_of(heap, stripe, size_class), starves ? starved : holes_first);
-    if (has_holes || starves) request.set_stage(found_none ? Stage::stuck : Stage::holes);
+  if (claim.pages != 0) {
+    if (surplus >= starved) post_and(surplus_of(heap, stripe, size_class), ~starved);
+    round.tickets = grant.tickets();
+    publish_grant(cursor_of(heap, stripe, size_class), round.tickets, round.group.count());
+    finish_claim(heap, claim, view.reached);
+  } else if (owns) {
+    if (claim.first == found_nothing) {
+      post_or(surplus_of(heap, stripe, size_class), has_holes ? holes_first : starved);
+      request.set_stage(found_none ? Stage::stuck : Stage::holes);
+    }
     store(cursor_of(heap, stripe, size_class), Tickets::none);
   }
   leave_gate(heap, lanes, gate);
-  return request;
+  round.tickets.bits = shuffle(lanes, round.tickets.bits, round.group.leader());
+  return round;
 }
 
 CUHEAP_SLOW_PATH void cuheap_turn_to_holes(PassedLayout passed, u32 lanes, u32 stripe,
@@ -130,18 +136,16 @@ CUHEAP_OUTLINED Progress take_spans(PassedLayout passed, u32 lanes, Progress pro
   const u32 gate = home_stripe(heap), pages = span_pages(heap, progress.value);
   const PoolView view = view_pool(heap, lanes, false);
   enter_gate(heap, lanes, gate);
-  if (request.stage() == Stage::span) {
-    const u32 align = 1u << (larger<u32>(request.align_shift(), heap.page_shift) - heap.page_shift);
-    const Run run = view.free < pages
-                        ? Run{found_nothing, 0}
-                        : take_pages(heap, {pages, pages, align},
-                                     {request.thorough(), view.has_gaps() ? view.reached : 0});
-    if (run.pages != 0) {
-      progress.finish(open_span(heap, run, progress.value));
-      finish_claim(heap, run);
-    }
-    if (run.first == found_nothing) request.set_stage(Stage::stuck);
+  const bool takes = request.stage() == Stage::span;
+  const u32 align = 1u << (larger<u32>(request.align_shift(), heap.page_shift) - heap.page_shift);
+  const Claim claim =
+      take_pages(heap, lanes, {takes && pages <= view.free ? pages : 0, pages, align},
+                 Search::of(view, request.thorough(), true));
+  if (claim.pages != 0) {
+    progress.finish(open_span(heap, {claim.first, claim.pages}, progress.value));
+    finish_claim(heap, claim, view.reached);
   }
+  if (takes && claim.first == found_nothing) request.set_stage(Stage::stuck);
   leave_gate(heap, lanes, gate);
   return progress;
 }

@@ -28,7 +28,7 @@ CUHEAP_SLOW_PATH void cuheap_finish_release(PassedLayout passed, u32 lanes, cons
 
 CUHEAP_SLOW_PATH void cuheap_return_spare_pages(PassedLayout passed, u32 first, u32 pages) {
   const Layout &heap = passed;
-  const u32 lanes = active_lanes(), gate = home_stripe(heap);
+  const u32 lanes = kept_apart(active_lanes()), gate = home_stripe(heap);
   enter_gate(heap, lanes, gate);
   return_pages(heap, {first, pages});
   leave_gate(heap, lanes, gate);

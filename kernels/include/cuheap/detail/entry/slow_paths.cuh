@@ -1,6 +1,7 @@
 // The functions that `allocate` and `release` call. See platform/linkage.cuh.
 #pragma once
 
+#include "../slabs/cursor.cuh"
 #include "request.cuh"
 
 namespace cuheap {
@@ -9,10 +10,17 @@ namespace detail {
 // All but the last are called together by `lanes`. Their parameters fit the twelve registers that a
 // call has for them.
 
-// Each lane with a `stripe` owns that stripe's cursor for its class, and refills it. Others pass
-// `no_stripe`, and help.
-constexpr u32 no_stripe = ~0u;
-CUHEAP_SLOW_PATH Request cuheap_refill(PassedLayout passed, u32 lanes, Request request, u32 stripe);
+// A lane's part in a round.
+struct Round {
+  Tickets tickets; // As its group's draw found them.
+  Group group;
+  Request request;
+};
+
+// Each group whose draw has made it a cursor's owner refills that cursor, and the other lanes help.
+// Those of its lanes that got no ticket come back as a group of their own, with new tickets if
+// there were pages.
+CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe, Round round);
 
 // The stripe of each lane with a class has turned to its holes, and gives up that cursor's tickets.
 CUHEAP_SLOW_PATH void cuheap_turn_to_holes(PassedLayout passed, u32 lanes, u32 stripe,

@@ -111,7 +111,7 @@ CUHEAP_OUTLINED void survey_pages(PassedLayout passed, Group team) {
     }
     return false;
   };
-  if (from < before) scan_runs(heap, {from, before, ~0u, true}, note, held_set);
+  if (from < before) scan_runs(heap, {from, before, 1, ~0u, true}, note, held_set);
   meet(team);
 #pragma unroll 4
   for (u32 index = team.rank(); index < set_words(heap); index += team.count())

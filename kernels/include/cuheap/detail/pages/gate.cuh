@@ -24,25 +24,31 @@ CUHEAP_INLINE u32 *gate_part(const Layout &heap, u32 stripe) {
   return &stripe_at(heap, stripe)->gate;
 }
 
+// Counts a warp in, and returns the flags and the count that it found.
+CUHEAP_INLINE u32 knock(u32 *gate) {
+  // Acquire (gate, stale): what the last survey changed, and that the verdicts are stale.
+  return fetch_add<Order::acquire>(gate, 1u);
+}
+
 // Called together by `lanes`, which each pass a `stripe` that they also pass to `leave_gate`. One
 // enters for all, since a lane inside must not be kept waiting for one of its own warp that is shut
 // out.
 CUHEAP_INLINE void enter_gate(const Layout &heap, u32 lanes, u32 stripe) {
   u32 *const gate = gate_part(heap, stripe);
+  u32 found = is_first_of(lanes) ? knock(gate) : 0;
 #pragma unroll 1
-  for (bool enters = is_first_of(lanes); enters;) {
-    // Acquire (gate, stale): what the last survey changed, and that the verdicts are stale.
-    const u32 found = fetch_add<Order::acquire>(gate, 1u);
-    enters = found >= gate_closed;
-    if (enters) {
+  while (any_lane(lanes, found >= gate_watched)) {
+    if (found >= gate_closed) {
       post_add(gate, ~0u);
 #pragma unroll 1
       while (load(gate) >= gate_closed) pause(512);
+      found = knock(gate);
     } else if (found >= gate_watched) {
       make_verdicts_stale(heap);
       // Release (stale): whoever enters and finds no flag must see that the verdicts are stale.
       fence();
       post_and(gate, ~gate_watched);
+      found = 0;
     }
   }
   sync_lanes(lanes);

@@ -48,14 +48,13 @@ public:
   }
 
   CUHEAP_DEVICE void insert(Run run) const {
-    const u32 end = run.first + run.pages;
-    bool was_empty = false;
-    for_each_word(run.first, end, [&](u32 index, u64 bits) {
-      // A word that the run fills was empty, so there is no need to wait for its old value.
-      if (bits == ~0ull) post_or(word(index), bits);
-      was_empty |= bits == ~0ull || fetch_or(word(index), bits) == 0;
-    });
-    if (was_empty) mention(run.first / 64, (end + 63) / 64);
+    const u32 end = run.first + run.pages, first = run.first / 64, last = (end - 1) / 64;
+    const u64 before = fetch_or(word(first), bits_from(run.first, end));
+    const u64 after = last != first ? fetch_or(word(last), bits_from(last * 64, end)) : before;
+    // The words between them were empty, so there is no need to wait for their old values.
+#pragma unroll 1
+    for (u32 index = first + 1; index < last; ++index) post_or(word(index), ~0ull);
+    if (before == 0 || after == 0 || last - first > 1) mention(first, last + 1);
   }
 
   // Takes the summary's bit for a word back, unless the word has a page by now.

@@ -10,13 +10,14 @@
 #pragma once
 
 #include "pool.cuh"
+#include "scan.cuh"
 
 namespace cuheap {
 namespace detail {
 
 // The windows that a request tries, and the tickets, before it goes back to its caller.
 constexpr u32 gap_tries = 3, blind_tries = 3, rover_tries = 4;
-constexpr u32 gap_window = 256; // For each page that is wanted.
+constexpr u32 gap_window = 128; // For each page that is wanted.
 
 // What a slab or a span needs: a multiple of `unit` pages, up to `most`, at a multiple of `align`.
 struct Demand {
@@ -40,7 +41,7 @@ CUHEAP_OUTLINED u32 find_run(PassedLayout passed, u32 from, u32 before, u32 unit
   const Layout &heap = passed;
   const u32 needed = unit + align - 1;
   u32 found = no_page, tightest = ~0u;
-  scan_runs(heap, {from, before, best ? 2 * needed + 64 : needed, best}, [&](Run run) {
+  scan_runs(heap, {from, before, unit, best ? 2 * needed + 64 : needed, best}, [&](Run run) {
     const u32 skipped = pages_to_alignment(heap, run.first, align);
     if (run.pages < skipped + unit || run.pages >= tightest) return false;
     found = run.first + skipped, tightest = run.pages;
@@ -52,10 +53,12 @@ CUHEAP_OUTLINED u32 find_run(PassedLayout passed, u32 from, u32 before, u32 unit
 // What a search goes by. It is read in one round trip, and need not be exact.
 struct PoolView {
   u32 free, used, reached;
+  // The rover has passed nearly all the pages in use, and none has come back during its lap.
+  bool is_filling;
 
   // Whether the pages that have been in use are so dense that filling their gaps is worth a search.
   CUHEAP_DEVICE bool has_gaps() const {
-    return used > reached / 2 && used > free / 16 && used + 64 < reached;
+    return !is_filling && used > reached / 2 && used > free / 16 && used + 64 < reached;
   }
 };
 
@@ -78,37 +81,52 @@ CUHEAP_INLINE PoolView view_pool(const Layout &heap, u32 lanes, bool for_slabs) 
     if (next > rover) post_max(&heap.control->rover.value, next);
     if (next < rover) store(&heap.control->rover.value, next);
   }
-  return {free, used, smaller(reached, heap.pages)};
+  return {free, used, smaller(reached, heap.pages),
+          returned == 0 && used - used / 16 <= u32(rover)};
 }
 
 // Which searches to try, in this order.
 struct Search {
   bool thorough; // A survey has found room: the lowest run that fits, wherever it is.
-  u32 reached;   // Gaps below this page, unless it is zero. The rover comes last.
+  u32 reached;   // Gaps below this page, unless it is zero.
+  u32 floor;     // The rover, from this page at the lowest.
+
+  // If windows among the pages in use have no gap, the rover would pass many more that have none.
+  // It skips them, until pages become scarce.
+  static CUHEAP_DEVICE Search of(const PoolView &view, bool thorough, bool for_gaps) {
+    for_gaps = for_gaps && view.has_gaps();
+    return {thorough, for_gaps ? view.reached : 0,
+            for_gaps && view.free > view.used / 2 ? view.used : 0};
+  }
 };
 
 // Claims what it can of a demand at `first`, which may be anywhere.
-CUHEAP_INLINE Run claim_at(const Layout &heap, u32 first, Demand demand) {
+CUHEAP_INLINE Claim claim_at(const Layout &heap, u32 first, Demand demand) {
   const u32 left = heap.pages - smaller(first, heap.pages);
-  if (left < demand.unit) return {lost_races, 0};
-  const u32 pages =
-      claim_run(heap, {first, demand.most <= left ? demand.most : demand.unit}, demand.unit);
-  return {pages != 0 ? first : lost_races, pages};
+  const u32 pages = demand.most <= left ? demand.most : demand.unit <= left ? demand.unit : 0;
+  Claim claim = claim_run(heap, {first, pages}, demand.unit);
+  if (claim.pages == 0) claim.first = lost_races;
+  return claim;
 }
 
-// Draws tickets for a demand, and gives the page at which it should claim.
-CUHEAP_INLINE u32 draw_place(const Layout &heap, Demand demand) {
+// Called together by `lanes`. Draws tickets for a demand, and gives the page at which it should
+// claim. All requests share the rover, so lanes that want as many pages draw as one.
+CUHEAP_INLINE u32 draw_place(const Layout &heap, u32 lanes, Demand demand) {
   const u32 pages = (demand.most + demand.align - 1) & (0 - demand.align);
-  const u32 first = smaller(u32(fetch_add(&heap.control->rover.value, u64(pages))), heap.pages);
+  const Group group(lanes, pages);
+  u32 first = 0;
+  if (pages != 0 && group.leads())
+    first = u32(fetch_add(&heap.control->rover.value, u64(pages) * group.count()));
+  first = smaller(shuffle(lanes, first, group.leader()) + pages * group.rank(), heap.pages);
   return first + pages_to_alignment(heap, first, demand.align);
 }
 
 // The rest of `take_pages`.
-CUHEAP_OUTLINED Run search_for_pages(PassedLayout passed, Demand demand, Search search) {
+CUHEAP_OUTLINED Claim search_for_pages(PassedLayout passed, Demand demand, Search search) {
   const Layout &heap = passed;
   u64 *const rover = &heap.control->rover.value;
   // Long gaps are rare, so the window grows with the demand.
-  const u32 window = smaller(demand.unit, 1u << 15) * gap_window + 1024;
+  const u32 window = smaller(demand.unit, 1u << 15) * gap_window + 512;
   const u32 looks = search.thorough            ? 1
                     : search.reached == 0      ? 0
                     : window >= search.reached ? 1
@@ -123,34 +141,37 @@ CUHEAP_OUTLINED Run search_for_pages(PassedLayout passed, Demand demand, Search 
           window >= search.reached ? search.reached : random_below(search.reached + window);
       from = larger(end, window) - window, before = smaller(end, search.reached);
     } else if (tries >= looks) {
-      from = smaller(u32(seen), heap.pages);
+      from = smaller(larger(u32(seen), search.floor), heap.pages);
     }
     u32 first = find_run(heap, from, before, demand.unit, demand.align, for_gap);
     if (first == no_page && for_gap) continue;
-    if (first == no_page) return {found_nothing, 0};
+    if (first == no_page) return {found_nothing, 0, no_word};
     if (tries >= looks) {
       // Others may have found the same run. Tickets share it out.
       post_max(rover, seen >> 32 << 32 | first);
-      first = draw_place(heap, demand);
+      first = draw_place(heap, own_lane(), demand);
     }
-    const Run run = claim_at(heap, first, demand);
-    if (run.pages != 0) return run;
+    const Claim claim = claim_at(heap, first, demand);
+    if (claim.pages != 0) return claim;
     if (tries < looks && search.thorough) store(rover, seen >> 32 << 32 | first);
   }
-  return {lost_races, 0};
+  return {lost_races, 0, no_word};
 }
 
-// Takes pages from the pool. The caller is inside the gate, and must end with `finish_claim`.
-CUHEAP_INLINE Run take_pages(const Layout &heap, Demand demand, Search search) {
+// Called together by `lanes`, inside the gate. Takes pages from the pool. Lanes that want none come
+// along with a `unit` of zero.
+CUHEAP_INLINE Claim take_pages(const Layout &heap, u32 lanes, Demand demand, Search search) {
   // The rover mostly points at free pages, so a short run is claimed without a look.
+  bool is_blind = !search.thorough && search.reached == 0 && demand.unit - 1 < 64;
+  Claim claim = {found_nothing, 0, no_word};
 #pragma unroll 1
-  for (u32 tries = 0;
-       tries < blind_tries && !search.thorough && search.reached == 0 && demand.unit <= 64;
-       ++tries) {
-    const Run run = claim_at(heap, draw_place(heap, demand), demand);
-    if (run.pages != 0) return run;
+  for (u32 tries = 0; tries < blind_tries && any_lane(lanes, is_blind); ++tries) {
+    const u32 first = draw_place(heap, lanes, {0, is_blind ? demand.most : 0, demand.align});
+    const Claim tried = claim_at(heap, is_blind ? first : no_page, demand);
+    if (is_blind) claim = tried;
+    is_blind &= claim.pages == 0;
   }
-  return search_for_pages(heap, demand, search);
+  return claim.pages == 0 && demand.unit != 0 ? search_for_pages(heap, demand, search) : claim;
 }
 
 } // namespace detail

@@ -49,10 +49,19 @@ CUHEAP_INLINE u32 random_bits() {
 
 CUHEAP_INLINE u32 random_below(u32 bound) { return u32(u64(random_bits()) * bound >> 32); }
 
-// The lanes that make a call together. Two calls by one warp can later run as one, each with its
-// own mask. `ptxas` takes a bare `activemask` to be the same in all running lanes, and its votes
-// and matches would then mix the two calls. Adding the lane's own bit hides that origin.
-CUHEAP_INLINE u32 active_lanes() { return __activemask() | own_lane(); }
+// The lanes that make a call together.
+CUHEAP_INLINE u32 active_lanes() { return __activemask(); }
+
+// The same lanes, for code that has loops or calls. There, two calls by one warp can come to run as
+// one, each with its own mask. `ptxas` takes a bare `activemask` to be the same in all running
+// lanes, and its votes and matches would then mix the two calls. Adding the lane's own bit hides
+// that origin, and costs each warp operation a check.
+CUHEAP_INLINE u32 kept_apart(u32 lanes) { return lanes | own_lane(); }
+
+// A loop's condition, which keeps the lanes that are running together in it until all are done. A
+// lane that left a loop with atomics early would run all that follows by itself. Nothing but speed
+// may depend on this.
+CUHEAP_INLINE bool some_lane(bool goes_on) { return __any_sync(__activemask(), goes_on); }
 
 CUHEAP_INLINE bool is_first_of(u32 lanes) { return (lanes & lanes_below()) == 0; }
 CUHEAP_INLINE u32 ballot(u32 lanes, bool vote) { return __ballot_sync(lanes, vote); }
@@ -80,6 +89,10 @@ struct Group {
 
   CUHEAP_DEVICE explicit Group(u32 lanes) : peers(lanes) {}
   CUHEAP_DEVICE Group(u32 lanes, u32 key) : peers(__match_any_sync(lanes, key)) {}
+  // For `active_lanes` that are not `kept_apart`, whose match may take in those of another call.
+  static CUHEAP_DEVICE Group within(u32 lanes, u32 key) {
+    return Group(Group(lanes, key).peers & kept_apart(lanes));
+  }
   CUHEAP_DEVICE u32 count() const { return count_bits(peers); }
   CUHEAP_DEVICE u32 rank() const { return count_bits(peers & lanes_below()); }
   CUHEAP_DEVICE u32 leader() const { return lowest_bit(peers); }

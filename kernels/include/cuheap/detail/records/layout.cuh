@@ -19,7 +19,7 @@ constexpr u32 granule_bytes = 1u << granule_shift;
 constexpr u32 class_count = 55;
 constexpr u32 max_stripes = 32;
 constexpr u32 pages_per_stripe = 128; // At least, unless there is only one.
-constexpr u32 counter_parts = 8;      // Of a counter for which the whole chip would queue.
+constexpr u32 counter_parts = 4;      // Of a counter for which the whole chip would queue.
 constexpr u32 max_page_bits = 23;     // A heap has fewer than 2^23 pages,
 constexpr u32 max_align_shift = 38;   // and so fewer than 2^39 bytes.
 constexpr u32 no_page = ~0u;
@@ -144,7 +144,8 @@ CUHEAP_INLINE u64 arena_offset(const Layout &heap, const void *address) {
 }
 
 CUHEAP_INLINE Stripe *stripe_at(const Layout &heap, u32 index) {
-  return reinterpret_cast<Stripe *>(heap.control + 1) + index;
+  return reinterpret_cast<Stripe *>(
+      offset_by(reinterpret_cast<u8 *>(heap.control), index, sizeof(Stripe)) + sizeof(Control));
 }
 
 CUHEAP_INLINE u32 home_stripe(const Layout &heap) { return place_hint() & heap.stripe_mask; }

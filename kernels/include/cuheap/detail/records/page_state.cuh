@@ -68,7 +68,7 @@ struct PageState {
 };
 
 CUHEAP_INLINE u32 *page_shape(const Layout &heap, u32 page) {
-  return reinterpret_cast<u32 *>(heap.control) + static_cast<long long>(int(~page));
+  return reinterpret_cast<u32 *>(offset_by(reinterpret_cast<u8 *>(heap.control), ~page, 4));
 }
 
 CUHEAP_INLINE u64 *page_state(const Layout &heap, u32 page) {

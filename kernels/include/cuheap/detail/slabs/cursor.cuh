@@ -49,7 +49,7 @@ CUHEAP_INLINE Slot slot_of_ticket(Tickets tickets, u32 left, u32 capacity) {
 }
 
 CUHEAP_INLINE u64 *cursor_of(const Layout &heap, u32 stripe, u32 size_class) {
-  return &stripe_at(heap, stripe)->cursors[size_class];
+  return stripe_at(heap, stripe)->cursors + size_class;
 }
 
 CUHEAP_INLINE Tickets draw_tickets(u64 *cursor, u32 count) {
@@ -59,21 +59,32 @@ CUHEAP_INLINE Tickets draw_tickets(u64 *cursor, u32 count) {
 
 struct Draw {
   Tickets tickets;
-  u32 surplus; // The stripe's, in the group's leader. Other lanes have zero.
+  u32 surplus; // The stripe's.
+
+  // A stripe keeps the flag when it becomes idle, but it then means nothing.
+  CUHEAP_DEVICE bool is_starved() const { return (surplus & (starved | idle)) == starved; }
 };
 
-// Called together by `lanes`. Each group that has a class draws a ticket for each of its lanes,
-// unless its stripe's surplus is above `most_surplus`.
-CUHEAP_INLINE Draw draw_for_group(const Layout &heap, u32 lanes, Group group, u32 stripe,
-                                  u32 size_class, u32 most_surplus) {
-  Draw draw = {{Tickets::not_drawn}, 0};
-  if (size_class != no_class && group.leads()) {
-    draw.surplus = load(surplus_of(heap, stripe, size_class));
-    if (draw.surplus <= most_surplus)
-      draw.tickets = draw_tickets(cursor_of(heap, stripe, size_class), group.count());
+// For a group's leader. Draws `count` tickets, unless the stripe's surplus is above `most_surplus`.
+CUHEAP_INLINE Draw draw_at(const Layout &heap, u32 stripe, u32 size_class, u32 count,
+                           u32 most_surplus) {
+  Draw draw = {{Tickets::not_drawn}, load(surplus_of(heap, stripe, size_class))};
+  if (draw.surplus <= most_surplus)
+    draw.tickets = draw_tickets(cursor_of(heap, stripe, size_class), count);
+  return draw;
+}
+
+// The same for a lane that calls alone. It does not wait for the surplus, which saves a round trip:
+// one ticket at a time delays the turn to holes only until the cursor is empty.
+CUHEAP_INLINE Draw draw_alone(const Layout &heap, u32 stripe, u32 size_class) {
+  u64 *const cursor = cursor_of(heap, stripe, size_class);
+  const u32 surplus = load(surplus_of(heap, stripe, size_class));
+  Tickets tickets = draw_tickets(cursor, 1);
+  if (tickets.left() == 0 && surplus > no_surplus) {
+    store(cursor, Tickets::none);
+    tickets.bits = Tickets::not_drawn;
   }
-  sync_lanes(lanes);
-  return {{shuffle(lanes, draw.tickets.bits, group.leader())}, draw.surplus};
+  return {tickets, surplus};
 }
 
 // Makes the slot of a lane's ticket a live block. The lane is number `rank` of `count` in its group

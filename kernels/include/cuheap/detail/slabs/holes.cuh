@@ -97,7 +97,8 @@ CUHEAP_INLINE Reservation reserve_holes(const Layout &heap, u32 stripe, u32 size
                                  : reserved;
 }
 
-// Makes a hole a live block, for lane number `rank` of a reservation.
+// Makes a hole a live block, for lane number `rank` of a reservation. Lanes that it does not serve
+// come along, and get null.
 CUHEAP_INLINE void *take_hole(const Layout &heap, u32 size_class, Reservation reserved, u32 rank,
                               u32 size) {
   const u32 page = reserved.page, granules = slot_granules(size_class);
@@ -108,26 +109,28 @@ CUHEAP_INLINE void *take_hole(const Layout &heap, u32 size_class, Reservation re
   u32 slot = (u16(reserved.room() * 40503u) * capacity >> 16) +
              divide_small(rank * capacity, larger(reserved.room() / 8, warp_lanes));
   slot -= slot < capacity ? 0 : capacity;
-  u32 index = slot / 32;
-  u32 holes = hole_bits(load(slab.word(index)));
+  u32 holes = 0;
 #pragma unroll 1
-  for (;;) {
-#pragma unroll 1
-    while (holes == 0) {
+  for (bool seeks = rank < reserved.room(); some_lane(seeks);) {
+    if (seeks && holes == 0) {
       // Words come in pairs, and one beyond the slab's end is zero.
-      index = (index | 1) * 32 + 32 < capacity ? (index | 1) + 1 : 0;
       u64 even, odd;
-      load_pair(slab.word(index), even, odd);
-      holes = hole_bits(even);
-      if (holes == 0) holes = hole_bits(odd), index += 1;
+      load_pair(slab.word(slot / 64 * 2), even, odd);
+      const bool is_odd = slot & 32 ? hole_bits(odd) != 0 : hole_bits(even) == 0;
+      holes = is_odd ? hole_bits(odd) : hole_bits(even);
+      slot = is_odd ? slot | 32 : slot & ~32u;
     }
-    slot = index * 32 + next_bit_around(holes, slot);
-    // Acquire (block): the last owner's stores to the slot must not land after ours.
-    const u64 old = fetch_or<Order::acquire>(slab.word(index), u64(slot_bits(slot, 1)));
-    holes = hole_bits(old);
-    if (holes & slot_bits(slot, 1)) break;
-    slot = random_bits();
+    if (seeks && holes != 0) {
+      slot = slot / 32 * 32 + next_bit_around(holes, slot);
+      // Acquire (block): the last owner's stores to the slot must not land after ours.
+      holes = hole_bits(fetch_or<Order::acquire>(slab.word(slot / 32), u64(slot_bits(slot, 1))));
+      seeks = (holes & slot_bits(slot, 1)) == 0;
+      // Those who wanted the same hole must not go on to the same one.
+      if (seeks) slot ^= (clock_hint() + lane_id() * 7) % 32;
+    }
+    if (seeks && holes == 0) slot = (slot | 63) + 1 < capacity ? slot + 64 : slot % 64;
   }
+  if (rank >= reserved.room()) return nullptr;
   slab.record_size(slot, size);
   u8 *const block = slot_start(heap, page, granules, slot);
   unpoison(block, size);

@@ -13,6 +13,10 @@ namespace detail {
 // With this many waiting, more are likely to come.
 constexpr u32 least_crowd = 16;
 constexpr u32 max_grant_pages = 1024;
+// A crowd's grant has up to 2^`crowd_shift` times what was asked for.
+constexpr u32 crowd_shift = 6;
+// The largest class of a refill gets one part of its stripe's spare pages, out of this many.
+constexpr u32 single_parts = 10, mixed_parts = 20;
 
 // A slab of several pages wastes no end, but one live block keeps them all. So it is made only
 // while that cannot leave anyone short.
@@ -30,94 +34,86 @@ CUHEAP_INLINE u32 slab_width(const Layout &heap, u32 size_class, bool wide, bool
   return crowded ? crowd_width(page, size_class) : 1;
 }
 
-// Who waits for a refill.
-struct Crowd {
-  u32 slots; // Those that have been asked of the cursor since it ran out.
-  u32 share; // The cursor may take one in so many of its stripe's spare pages.
-
-  CUHEAP_DEVICE bool is_large() const { return slots >= least_crowd; }
-};
-
 // Called together by `lanes`. Their classes are a sample of those that are being refilled at once,
-// which share the spare pages by their slots' sizes. All of them together take under half, since
-// what they leave unused spreads the live blocks over the arena.
-CUHEAP_INLINE u32 share_of_spare(u32 lanes, u32 size_class) {
-  u32 top = 0;
-#pragma unroll
-  for (u32 bit = 32; bit != 0; bit /= 2)
-    top += any_lane(lanes, size_class != no_class && size_class >= top + bit) ? bit : 0;
-  const u32 top_share = any_lane(lanes, size_class < top) ? 20 : 10;
-  return divide_small(slot_granules(top) * 4, slot_granules(smaller(size_class, top))) * top_share /
-         4;
+// which share a stripe's `spare` pages by their slots' sizes. All of them together take under half,
+// since what they leave unused spreads the live blocks over the arena.
+CUHEAP_INLINE u32 share_of_spare(u32 lanes, u32 size_class, u32 spare) {
+  const u32 rank = size_class == no_class ? 0 : size_class + 1;
+  u32 top = shuffle(lanes, rank, lowest_bit(lanes));
+  const u32 parts = any_lane(lanes, rank != top) ? mixed_parts : single_parts;
+#pragma unroll 1
+  for (u32 above; (above = ballot(lanes, rank > top)) != 0;)
+    top = shuffle(lanes, rank, lowest_bit(above));
+  return divide_small(spare, parts) >> (top - rank) / 4;
 }
 
-// While one refill is made, a large crowd would use up many times its own size. So it gets up to 64
-// times more, out of the spare pages: those by which the free ones outnumber the ones in use.
-CUHEAP_INLINE u32 grant_pages(const Layout &heap, u32 size_class, u32 width, Crowd crowd,
-                              PoolView view) {
+// The pages for a `crowd`: the slots that have been asked of a cursor since it ran out. While one
+// refill is made, a large crowd would use up many times its own size. So it gets
+// more, out of its `share` of the spare pages.
+CUHEAP_INLINE u32 grant_pages(const Layout &heap, u32 size_class, u32 crowd, u32 share, u32 free) {
   const u32 granules = slot_granules(size_class), shift = heap.page_shift - granule_shift;
-  const u32 stripe_bits = count_bits(heap.stripe_mask);
-  const u32 spare = (larger(view.free, view.used) - view.used) >> stripe_bits;
-  u32 pages = crowd.slots * granules >> shift;
-  if (crowd.is_large())
-    pages += smaller(crowd.slots * granules >> (shift - 6), divide_small(spare, crowd.share));
-  pages = smaller(smaller(pages, (view.free >> stripe_bits) / 4),
-                  smaller(max_grant_slots * granules >> shift, max_grant_pages));
-  return larger(divide_small(pages, width), 1u) * width;
+  u32 pages = crowd * granules >> shift;
+  if (crowd >= least_crowd) pages += smaller(crowd * granules >> (shift - crowd_shift), share);
+  return smaller(smaller(pages, (free >> count_bits(heap.stripe_mask)) / 4),
+                 smaller(max_grant_slots * granules >> shift, max_grant_pages));
 }
 
+// What the owner of a cursor asks of the pool. Its `unit` is the slabs' width, or zero if the class
+// can have none.
+CUHEAP_INLINE Demand demand_for(const Layout &heap, u32 size_class, u32 crowd, u32 share, u32 free,
+                                bool thorough) {
+  // A survey vouches only for single pages.
+  const bool wide = allows_wide_slabs(heap, free) &&
+                    !(thorough && slab_width(heap, size_class, false, false) != 0);
+  const u32 width = free == 0 ? 0 : slab_width(heap, size_class, wide, crowd >= least_crowd);
+  const u32 slabs = divide_small(grant_pages(heap, size_class, crowd, share, free), width | !width);
+  return {width, larger(slabs, 1u) * width, 1};
+}
+
+// New slabs that follow each other.
 struct Grant {
-  u32 first; // With no pages: `found_nothing`, or `lost_races`.
-  u16 pages, width;
+  u32 first, pages;
+  u32 state; // That of each slab.
+  u32 shape; // That of each slab's first page.
+
+  static CUHEAP_DEVICE Grant of(const Layout &heap, Claim claim, u32 stripe, u32 size_class,
+                                u32 width) {
+    const u32 capacity = slab_capacity(heap, size_class, width);
+    return {claim.first, claim.pages, u32(PageState::slab(size_class, width, stripe)),
+            PageShape::of(slot_granules(size_class), capacity, 0).bits};
+  }
+
+  CUHEAP_DEVICE u32 width() const { return PageState{state}.width(); }
+  CUHEAP_DEVICE Tickets tickets() const {
+    return Tickets::of(divide_small(pages, width()) * PageShape{shape}.capacity(), width(),
+                       first + pages - width());
+  }
 };
 
-CUHEAP_INLINE Crowd crowd_at(const u64 *cursor, u32 share) {
-  return {smaller<u32>(-Tickets{load(cursor)}.left(), max_grant_slots), share};
-}
-
-// For the owner of a cursor.
-CUHEAP_INLINE Grant take_grant(const Layout &heap, u32 size_class, Crowd crowd, PoolView view,
-                               bool thorough) {
-  // A survey vouches only for single pages.
-  const bool wide = allows_wide_slabs(heap, view.free) &&
-                    !(thorough && slab_width(heap, size_class, false, false) != 0);
-  const u32 width = view.free == 0 ? 0 : slab_width(heap, size_class, wide, crowd.is_large());
-  if (width == 0) return {found_nothing, 0, 0};
-  // A crowd needs a long run at once, and does not look for a gap.
-  const Run run = take_pages(heap, {width, grant_pages(heap, size_class, width, crowd, view), 1},
-                             {thorough, !crowd.is_large() && view.has_gaps() ? view.reached : 0});
-  return {run.first, u16(run.pages), u16(width)};
-}
-
-// Each lane of the `team` does its share.
-CUHEAP_INLINE void format_grant(const Layout &heap, u32 stripe, u32 size_class, Grant grant,
-                                Group team) {
-  const u32 capacity = slab_capacity(heap, size_class, grant.width);
+// Called together by `lanes`, which share out the work on all their grants.
+CUHEAP_INLINE void format_grants(const Layout &heap, u32 lanes, Grant grant) {
+  const u32 owners = ballot(lanes, grant.pages != 0);
+  if (owners == 0) return;
+  const u32 owner = next_bit_around(owners, lane_id());
+  const Group team(lanes, owner);
+  grant = {shuffle(lanes, grant.first, owner), shuffle(lanes, grant.pages, owner),
+           shuffle(lanes, grant.state, owner), shuffle(lanes, grant.shape, owner)};
+  const u32 width = grant.width(), end = grant.first + grant.pages;
 #pragma unroll 1
-  for (u32 page = team.rank() * grant.width; page < grant.pages;
-       page += team.count() * grant.width) {
-    post_add(page_state(heap, grant.first + page),
-             PageState::slab(size_class, grant.width, stripe));
+  for (u32 page = grant.first + team.rank() * width; page < end; page += team.count() * width) {
+    post_add(page_state(heap, page), u64(grant.state));
+    post_or(PageSet(heap, unwatched_set).word(page / 64), bit_for(page));
 #pragma unroll 1
-    for (u32 behind = 0; behind < grant.width; ++behind)
-      store(page_shape(heap, grant.first + page) - behind,
-            PageShape::of(slot_granules(size_class), capacity, behind).bits);
+    for (u32 behind = 0; behind < width; ++behind)
+      store(page_shape(heap, page) - behind, grant.shape | PageShape::of(0, 0, behind).bits);
   }
 }
 
-// For the cursor's owner, once the team has met.
-CUHEAP_BULKY void publish_grant(const Layout &heap, u32 stripe, u32 size_class, Grant grant) {
-  const u32 slots =
-      divide_small(grant.pages, grant.width) * slab_capacity(heap, size_class, grant.width);
-  const Tickets all = Tickets::of(slots, grant.width, grant.first + grant.pages - grant.width);
-  post_and(surplus_of(heap, stripe, size_class), ~starved);
+// For the cursor's owner, once the lanes have met. It keeps the first tickets for its own group.
+CUHEAP_INLINE void publish_grant(u64 *cursor, Tickets all, u32 kept) {
   // Release (grant): whoever draws a ticket must see the slabs' records.
   fence();
-  store(cursor_of(heap, stripe, size_class), all.bits);
-  for_each_word(grant.first, grant.first + grant.pages, [&](u32 index, u64 bits) {
-    post_or(PageSet(heap, unwatched_set).word(index), bits);
-  });
-  finish_claim(heap, {grant.first, grant.pages});
+  store(cursor, all.bits - (u64(smaller<u32>(kept, all.left())) << 32));
 }
 
 } // namespace detail

@@ -16,7 +16,7 @@
 namespace cuheap {
 namespace detail {
 
-constexpr u32 crowd_slots = 256; // The slots that a slab for a crowd should have.
+constexpr u32 crowd_slots = 512; // The slots that a slab for a crowd should have.
 
 // The pages in a slab for a crowd. It would use up slabs of a few slots so fast that opening and
 // retiring them would take most of the time.
@@ -91,10 +91,9 @@ CUHEAP_INLINE void wake_slab(const Layout &heap, u32 page) {
 // Inside the gate, for a slab whose room was its whole capacity. If another lane has changed the
 // state since, this does nothing and returns false, and that lane has the duty instead.
 CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, bool is_listed) {
-  if (compare_exchange(page_state(heap, page), state.bits, 0ull) != state.bits) return false;
   // Acquire (block, room): the stores to the slab's blocks, to pass on to the pool.
-  // Release (words): no `free` that the room counts can clear its bit after the stores below.
-  fence();
+  if (compare_exchange<Order::acquire>(page_state(heap, page), state.bits, 0ull) != state.bits)
+    return false;
   if (is_listed) {
     uncount_slab(heap, state);
     // Where slabs become empty by themselves, their holes are not worth taking.
