@@ -40,6 +40,7 @@ fn satisfy_reference_bindings(out: &Path) -> std::io::Result<()> {
 fn build_for_simulator(out: &Path) -> Result<(), String> {
     println!("cargo:rerun-if-changed=kernels");
     println!("cargo:rerun-if-changed=sim/include");
+    println!("cargo:rerun-if-changed=sim/own_kernels.cu");
     // The library compiles users' kernels with the same tools, since they link with these objects.
     let setting = |name: &str, default: &str| {
         let value = env::var(name).unwrap_or_else(|_| default.into());
@@ -53,7 +54,10 @@ fn build_for_simulator(out: &Path) -> Result<(), String> {
         flags: setting("CUHEAP_SIM_FLAGS", ""),
     };
     let (bind, pack) = (out.join("bind.o"), out.join("pack.o"));
-    tools.compile(Path::new("kernels/bind.cu"), &bind)?;
-    tools.compile(Path::new("kernels/pack.cu"), &pack)?;
+    std::thread::scope(|scope| {
+        let binding = scope.spawn(|| tools.compile(Path::new("kernels/bind.cu"), &bind));
+        tools.compile(Path::new("sim/own_kernels.cu"), &pack)?;
+        binding.join().map_err(|_| "the compiler's thread panicked")?
+    })?;
     tools.link(&[&pack], &out.join("pack.so"))
 }

@@ -95,6 +95,54 @@ pub enum Error {
         /// Its pointer.
         address: DevicePtr,
     },
+    /// A row's length passes the end of its block, or is not zero though its pointer is null.
+    #[non_exhaustive]
+    LongRow {
+        /// The first such row.
+        row: u64,
+        /// Its pointer.
+        address: DevicePtr,
+    },
+    /// The heap has no room for the blocks that the host asked for.
+    #[non_exhaustive]
+    NoRoom {
+        /// Their number.
+        rows: u64,
+        /// Their sizes added up.
+        bytes: u64,
+        /// The bytes that the heap has for blocks.
+        capacity: u64,
+    },
+    /// A checked heap has found overruns, uses after free or bad frees. Each is reported once.
+    #[non_exhaustive]
+    Misuse {
+        /// How many.
+        count: u64,
+        /// A line for each of the first 16.
+        report: String,
+    },
+    /// An image is cut short, altered, too new, or no image at all.
+    #[non_exhaustive]
+    BadImage {
+        /// Which.
+        reason: String,
+    },
+    /// Something else in the process has the addresses at which an image was saved.
+    #[non_exhaustive]
+    AddressesTaken {
+        /// The first of them.
+        address: DevicePtr,
+        /// How many there are.
+        bytes: u64,
+    },
+    /// An image could not be read or written.
+    #[non_exhaustive]
+    Io {
+        /// The system's error.
+        kind: std::io::ErrorKind,
+        /// What failed, in the system's words.
+        reason: String,
+    },
     /// A row's size is no multiple of the element's.
     #[non_exhaustive]
     UnevenRow {
@@ -166,6 +214,14 @@ impl Error {
         Self::BadModule { reason: reason.into() }
     }
 
+    pub(crate) fn bad_image(reason: impl Into<String>) -> Self {
+        Self::BadImage { reason: reason.into() }
+    }
+
+    pub(crate) fn io(what: impl fmt::Display, error: &std::io::Error) -> Self {
+        Self::Io { kind: error.kind(), reason: format!("{what}: {error}") }
+    }
+
     /// The host has no room for `count` values of `T`.
     pub(crate) fn no_room_for<T>(count: usize) -> Self {
         Self::AllocationFailed {
@@ -234,7 +290,7 @@ impl fmt::Display for Error {
                         "Make a new context, and new heaps in it."
                     }
                     false => "Fix the kernel that crashed, and restart the process. compute-sanitizer can \
-                              show where it crashed, but not an overrun or a use after free on this heap.",
+                              show where it crashed, and a checked heap an overrun or a use after free.",
                 })
             }
             Self::AllocationFailed { bytes, memory } => {
@@ -257,6 +313,29 @@ impl fmt::Display for Error {
                 "row {row} points to {address}, which is in no live block of this heap; nothing was \
                  freed. It may be freed already, uninitialised, or from another heap."
             ),
+            Self::LongRow { row, address } => write!(
+                f,
+                "the length of row {row} passes the end of its block at {address}; nothing was freed. \
+                 Check the length's offset and type, and the element's size."
+            ),
+            Self::NoRoom { rows, bytes, capacity } => write!(
+                f,
+                "the heap has no room for {rows} more blocks of {bytes} bytes in all (capacity \
+                 {capacity} bytes); none was placed. Free some blocks, or use a larger heap."
+            ),
+            Self::Misuse { count, report } => write!(
+                f,
+                "the checked heap has found {count} {}. The call did nothing else, and can be made \
+                 again.\n{report}",
+                if *count == 1 { "fault" } else { "faults" }
+            ),
+            Self::BadImage { reason } => write!(f, "cannot use the image: {reason}."),
+            Self::AddressesTaken { address, bytes } => write!(
+                f,
+                "the image's addresses, {bytes} bytes from {address}, are taken in this process. Drop \
+                 the heap that has them, restore before other allocations, or restore elsewhere."
+            ),
+            Self::Io { reason, .. } => write!(f, "{reason}."),
             Self::UnevenRow { row, bytes, element_bytes } => write!(
                 f,
                 "row {row} has {bytes} bytes, which is no whole number of {element_bytes}-byte \
@@ -287,7 +366,8 @@ impl fmt::Display for Error {
             Self::InvalidArgument { reason } => write!(f, "{reason}."),
             Self::Corrupt { reason } => write!(
                 f,
-                "the heap's records are damaged: {reason}. Look for a kernel that writes outside its blocks."
+                "the heap's records are damaged: {reason}. Look for a kernel that writes outside its \
+                 blocks, with compute-sanitizer and with a checked heap."
             ),
         }
     }
@@ -306,7 +386,8 @@ impl fmt::Debug for Error {
         let variant = name_of!(
             NoDriver StubDriver MissingSymbol NoDevice UnsupportedDevice Forked Driver ContextLost
             AllocationFailed OutOfMemory CannotGrow BadRow UnevenRow TooSmall NotLive OutOfBounds
-            BadModule UnknownName InvalidArgument Corrupt
+            BadModule UnknownName InvalidArgument Corrupt LongRow NoRoom Misuse BadImage
+            AddressesTaken Io
         );
         write!(f, "{variant}: {self}")
     }

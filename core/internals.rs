@@ -3,6 +3,7 @@
 
 use crate::driver::caller::call;
 use crate::driver::context::Context;
+use crate::driver::pinned::Pinned;
 use crate::driver::stream::Stream;
 use crate::error::Result;
 use crate::heap::messages;
@@ -119,4 +120,9 @@ pub unsafe fn enqueue_copy(
 ) -> Result<()> {
     // SAFETY: as the caller promises.
     unsafe { stream.enqueue_copy(to, from, bytes) }
+}
+
+/// Takes pinned memory from the pool, as a result does, and gives it back.
+pub fn pin(stream: &Stream, bytes: u64) -> Result<()> {
+    Pinned::new(stream.context(), bytes).map(drop)
 }

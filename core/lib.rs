@@ -12,6 +12,7 @@ mod simulated;
 mod driver;
 mod error;
 mod heap;
+mod image;
 pub mod inspect;
 #[doc(hidden)]
 pub mod internals;
@@ -38,21 +39,29 @@ pub mod parsers {
 
 pub use driver::buffer::Buffer;
 pub use driver::context::Context;
+pub use driver::region::Region;
 pub use driver::stream::{Event, Stream};
 pub use error::{Error, Result};
+pub use heap::create::HeapBuilder;
 pub use heap::shared::Heap;
 pub use heap::stats::Stats;
+pub use image::open::Image;
+pub use image::restore::Restore;
+pub use image::restored::Restored;
+pub use image::save::Save;
 pub use module::argument::{Argument, RawArgument};
 pub use module::global::Global;
 pub use module::kernel::{Dim, Kernel};
 pub use module::load::Module;
 pub use pack::blocks::{Block, Blocks};
-pub use pack::builder::{AllBlocks, Pack, Selection};
-pub use pack::column::Column;
+pub use pack::builder::Pack;
+pub use pack::column::{Column, Lengths};
 pub use pack::destination::Destination;
 pub use pack::device::DeviceResult;
-pub use pack::outcome::Summary;
+pub use pack::outcome::{Outcome, Summary};
 pub use pack::rows::Rows;
+pub use pack::selection::{AllBlocks, Selection};
+pub use pack::sources::{DeviceRows, HostRows};
 pub use types::blocks::{BlockInfo, Faults};
 pub use types::plain::{DevicePtr, Plain};
 

@@ -27,6 +27,9 @@ struct Options {
     /// Print each row in hexadecimal
     #[arg(long)]
     dump: bool,
+    /// Use a checked heap, and fail on an overrun, a use after free or a bad free
+    #[arg(long)]
+    check: bool,
 }
 
 fn main() -> ExitCode {
@@ -39,12 +42,14 @@ fn run(options: &Options) -> Fallible {
     let image = read_image(&backend, &options.file)?;
 
     let stream = backend.context.stream()?;
-    let heap = Heap::new(&stream, options.heap)?;
+    let heap = Heap::builder(options.heap);
+    let heap = if options.check { heap.checked() } else { heap }.build(&stream)?;
     let kernel = heap.load(image)?.kernel(&options.kernel)?;
     let pointers = stream.zeroed::<DevicePtr>(options.rows as usize)?;
     let grid = options.rows.div_ceil(options.block).max(1);
     // SAFETY: the user vouches for the kernel by naming it. `launch` checks the arguments' sizes.
     unsafe { kernel.launch(&stream, grid, options.block, &[&pointers, &options.rows]) }?;
+    heap.check()?;
     let rows = heap.drain_rows::<u8>(pointers.column(0))?;
     let leaked = heap.stats()?;
 
@@ -57,6 +62,9 @@ fn run(options: &Options) -> Fallible {
     let faults = rows.faults();
     if faults.bad_frees != 0 {
         writeln!(out, "bad frees: {}, the first of {}", faults.bad_frees, faults.first_bad_free)?;
+    }
+    if options.check && leaked.live_blocks != 0 {
+        writeln!(out, "{}", heap.inspect()?.leaks())?;
     }
     writeln!(out, "live bytes: {}\nlive blocks: {}", leaked.live_bytes, leaked.live_blocks)?;
     Ok(out.flush()?)

@@ -2,6 +2,7 @@
 // and copies the bodies of the three heap functions into the kernels that call them.
 // nvcc: -arch=sm_70 -rdc=true
 #include <cuheap/detail/entry/allocate_slowly.cuh>
+#include <cuheap/detail/entry/front.cuh>
 #include <cuheap/detail/entry/operators.cuh>
 #include <cuheap/detail/entry/release_slowly.cuh>
 #include <stddef.h>
@@ -22,16 +23,16 @@ extern "C" {
 __constant__ Layout cuheap_bound_heap;
 
 __device__ __noinline__ void *BOUND(malloc)(size_t size) noexcept {
-  return allocate(cuheap_bound_heap, size, granule_bytes);
+  return heap_malloc(cuheap_bound_heap, size, granule_bytes);
 }
 
 __device__ __noinline__ void BOUND(free)(void *block) noexcept {
-  release(cuheap_bound_heap, block, BadFree::count);
+  heap_free(cuheap_bound_heap, block);
 }
 
 // What nvcc turns `__nv_aligned_device_malloc` into.
 __device__ __noinline__ void *BOUND(__cuda_syscall_aligned_malloc)(size_t size, size_t align) {
-  return allocate(cuheap_bound_heap, size, align);
+  return heap_malloc(cuheap_bound_heap, size, align);
 }
 
 // For compilers that leave them to the linker. They are weak, because a module may define its own

@@ -1,8 +1,12 @@
 // The kernels that the host runs on a heap. No other kernel uses the heap meanwhile.
 //
-//   all live blocks:  count_blocks, number_blocks, list_blocks, and then as for rows
-//   rows:             measure_rows, place_rows, the copy, and for a drain free_rows or free_all
-//   the copy:         copy_rows, or to the host copy_rows_warily and deliver_index
+//   the index   of all blocks: count_blocks, number_blocks, list_blocks
+//               of rows: measure_rows, place_rows
+//   the copy    copy_rows, or to the host copy_rows_warily and deliver_index
+//   a drain     then free_rows or free_all
+//
+// The host's other kernels have files of their own, since the driver takes seconds to compile them
+// all, and few programs need them.
 #include "pack/copy.cuh"
 #include "pack/deliver.cuh"
 #include "pack/describe.cuh"
@@ -13,37 +17,30 @@
 
 using namespace cuheap::detail;
 
-#define KERNEL extern "C" __global__ void __launch_bounds__(pack_threads)
-
 KERNEL cuheap_count_blocks(Layout heap, Job job) { count_blocks(heap, job); }
 KERNEL cuheap_number_blocks(Layout heap, Job job) { number_blocks(heap, job); }
 KERNEL cuheap_list_blocks(Layout heap, Job job) { list_blocks(heap, job); }
 KERNEL cuheap_measure_rows(Layout heap, Job job) { measure_rows(heap, job); }
 KERNEL cuheap_place_rows(Layout heap, Job job) { place_rows(heap, job); }
 
-// The grid is a whole number of such waves.
-#define COPY_KERNEL extern "C" __global__ void __launch_bounds__(pack_threads, 4)
-
 COPY_KERNEL cuheap_copy_rows(Layout, Job job) {
   if (job.outcome->status == packed)
-    copy_rows(Trusting(), job, job.outcome->rows, job.outcome->bytes);
+    copy_rows(Trusting(), job, job.outcome->rows, 0, job.outcome->bytes);
 }
 
 // The host has judged the outcome, and made the capacities the exact sizes.
 COPY_KERNEL cuheap_copy_rows_warily(Layout heap, Job job) {
-  copy_rows(Wary{heap}, job, job.row_capacity, job.byte_capacity);
+  copy_rows(Wary{heap}, job, job.row_capacity, job.first_byte, job.byte_capacity);
 }
 
 KERNEL cuheap_deliver_index(Layout heap, Delivery to) { deliver_index(heap, to); }
 
-KERNEL cuheap_free_rows(Layout heap, Job job) {
-  if (job.outcome->status != packed) return;
-  if (!job.keep_faults) clear_faults(heap);
+WAITING_KERNEL cuheap_free_rows(Layout heap, const __grid_constant__ Freeing job) {
   free_rows(heap, job);
 }
 
 KERNEL cuheap_free_all(Layout heap, Job job) {
-  if (job.outcome->status != packed) return;
+  if (job.outcome != nullptr && job.outcome->status != packed) return;
   if (!job.keep_faults) clear_faults(heap);
   wipe(heap);
 }

@@ -3,8 +3,14 @@
 use super::device::new_handle;
 use super::queue::Work;
 use super::random::Random;
-use crate::sys::CUresult;
+use crate::sys::{CUresult, CU_STREAM_CAPTURE_MODE_GLOBAL};
+use std::cell::Cell;
 use std::collections::BTreeMap;
+
+thread_local! {
+    /// A thread whose mode is relaxed may load a module during a capture.
+    pub static MODE: Cell<u32> = const { Cell::new(CU_STREAM_CAPTURE_MODE_GLOBAL) };
+}
 
 #[derive(Clone)]
 struct Node {

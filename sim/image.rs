@@ -66,9 +66,11 @@ pub fn find(image: &str) -> Result<Arc<[u8]>, &'static str> {
     )
 }
 
-/// Whether this is the PTX of `kernels/pack.cu`.
+/// Whether this is the PTX of one of the files in `own_kernels.cu`.
 pub fn is_own(image: &str) -> bool {
-    !image.contains(MARK) && image.contains(".entry cuheap_copy_rows(")
+    let kernels = ["copy_rows", "allocate_rows", "fill_rows", "check_blocks"];
+    !image.contains(MARK)
+        && kernels.iter().any(|it| image.contains(&format!(".entry cuheap_{it}(")))
 }
 
 pub fn load(image: &str) -> Result<Object, String> {

@@ -48,7 +48,7 @@ impl Memory {
         }
         self.check_room(bytes)?;
         let usable = bytes.next_multiple_of(GUARD_BYTES);
-        let mapping = Mapping::reserve(usable)
+        let mapping = Mapping::reserve(usable, 0)
             // SAFETY: the range has just been reserved, and nothing uses it yet.
             .filter(|mapping| unsafe { poison(mapping.inside(), usable) })
             .ok_or(CUresult::OUT_OF_MEMORY)?;
@@ -130,11 +130,11 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    pub fn reserve(usable: usize) -> Option<Self> {
-        let bytes = usable + 2 * GUARD_BYTES;
+    /// The system takes `hint` for the start of the usable part, if it can.
+    pub fn reserve(usable: usize, hint: usize) -> Option<Self> {
+        let (bytes, hint) = (usable + 2 * GUARD_BYTES, hint.saturating_sub(GUARD_BYTES));
         // SAFETY: the kernel picks an unused range.
-        let start =
-            unsafe { libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, NOTHING, -1, 0) };
+        let start = unsafe { libc::mmap(hint as _, bytes, libc::PROT_NONE, NOTHING, -1, 0) };
         (start != libc::MAP_FAILED).then(|| Self { start: start as usize, bytes })
     }
 

@@ -30,9 +30,11 @@ fn is_whole(bytes: usize) -> bool {
 }
 
 impl Reserved {
-    pub fn reserve(&mut self, bytes: usize, align: usize) -> Result<u64, CUresult> {
-        require(is_whole(bytes) && align <= GRANULARITY)?;
-        let mapping = Mapping::reserve(bytes + GRANULARITY).ok_or(CUresult::OUT_OF_MEMORY)?;
+    /// At `hint` if that is not zero and the range there is free.
+    pub fn reserve(&mut self, bytes: usize, align: usize, hint: u64) -> Result<u64, CUresult> {
+        require(is_whole(bytes) && align <= GRANULARITY && hint % GRANULARITY as u64 == 0)?;
+        let mapping = Mapping::reserve(bytes + GRANULARITY, hint as usize);
+        let mapping = mapping.ok_or(CUresult::OUT_OF_MEMORY)?;
         let address = mapping.inside().next_multiple_of(GRANULARITY) as u64;
         self.ranges.insert(address, (bytes, mapping));
         Ok(address)

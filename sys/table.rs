@@ -106,6 +106,7 @@ table! {
     );
     cuCtxGetId(context: CUcontext, id: *mut u64);
     cuCtxGetCurrent(context: *mut CUcontext);
+    cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
 
     // With these the tests play another library, on either backend.
     cuStreamBeginCapture_v2(stream: CUstream, mode: c_uint);

@@ -108,6 +108,7 @@ pub const CU_LIMIT_MALLOC_HEAP_SIZE: c_uint = 2;
 pub const CU_STREAM_NON_BLOCKING: c_uint = 1;
 pub const CU_STREAM_PER_THREAD: CUstream = CUstream(2 as _);
 pub const CU_STREAM_CAPTURE_MODE_GLOBAL: c_uint = 0;
+pub const CU_STREAM_CAPTURE_MODE_RELAXED: c_uint = 2;
 pub const CU_STREAM_CAPTURE_STATUS_NONE: c_uint = 0;
 pub const CU_STREAM_CAPTURE_STATUS_ACTIVE: c_uint = 1;
 pub const CU_STREAM_CAPTURE_STATUS_INVALIDATED: c_uint = 2;

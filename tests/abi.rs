@@ -132,7 +132,8 @@ fn every_function_has_the_reference_signature() {
         cuModuleLoadData(_ _) cuModuleUnload(_) cuModuleGetFunction(_ _ _) cuModuleGetGlobal_v2(_ _ _ _)
         cuFuncGetAttribute(_ _ _) cuFuncSetAttribute(_ _ _) cuLaunchKernel(_ _ _ _ _ _ _ _ _ _ _)
         cuCtxGetDevice(_) cuStreamGetCtx(_ _) cuStreamGetCaptureInfo_v2(_ _ _ _ _ _) cuCtxGetId(_ _)
-        cuCtxGetCurrent(_) cuStreamBeginCapture_v2(_ _) cuStreamEndCapture(_ _) cuGraphInstantiateWithFlags(_ _ _)
+        cuCtxGetCurrent(_) cuThreadExchangeStreamCaptureMode(_)
+        cuStreamBeginCapture_v2(_ _) cuStreamEndCapture(_ _) cuGraphInstantiateWithFlags(_ _ _)
         cuGraphLaunch(_ _) cuGraphExecDestroy(_) cuGraphDestroy(_)
         cuDevicePrimaryCtxReset_v2 as cuDevicePrimaryCtxReset(_)
     };

@@ -17,16 +17,19 @@ const MEETINGS: &[(&str, usize)] = &[
     ("allocate_in_rounds", 2),
     ("close_gate", 1),
     ("count_failures", 1),
+    ("cuheap_dress_block", 2),
     ("cuheap_refill", 2),
+    ("empty_cells", 2),
     ("enter_gate", 1),
     ("flush_cursors", 1),
+    ("hold_block", 3),
     ("leave_gate", 1),
     ("make_verdicts", 2),
     ("meet", 1),
     ("open_gate", 2),
     ("release", 3),
     ("survey_cursors", 1),
-    ("survey_heap", 3),
+    ("survey_heap", 4),
     ("survey_pages", 2),
     ("survey_slabs", 1),
 ];
@@ -39,6 +42,7 @@ const SPECIFIERS: &[&str] = &[
     "CUHEAP_ROUNDS",
     "CUHEAP_OUTLINED",
     "CUHEAP_SLOW_PATH",
+    "CUHEAP_THIN_PATH",
     "inline",
 ];
 const SIDES: [&str; 2] = ["Release", "Acquire"];

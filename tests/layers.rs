@@ -11,7 +11,8 @@ const LAYERS: &[&[&str]] = &[
     &["driver"],
     &["ptx"],
     &["heap"],
-    &["module", "pack", "inspect"],
+    &["module", "pack"],
+    &["image", "inspect"],
     &["simulated"],
     &["sim", "internals", "manual"],
 ];

@@ -10,9 +10,6 @@ use cuheap::support::Fallible;
 use cuheap::{DevicePtr, Faults};
 use std::time::Instant;
 
-/// Each block's offset and address travel with it.
-const INDEX_BYTES: u64 = 16;
-
 pub const CASES: &[(&str, Work)] = &[
     ("host-64", Work::fixed(64)),
     ("host-256", Work::fixed(256)),
@@ -23,21 +20,22 @@ pub const CASES: &[(&str, Work)] = &[
 ];
 
 pub const COLUMNS: &[&str] =
-    &["cuheap", "all blocks", "rows", "pinned copy", "of a copy's speed", "with the index", "MiB"];
+    &["cuheap", "all blocks", "rows", "pinned copy", "of a copy's speed", "MiB"];
 
 pub fn row(rig: &Rig, work: Work) -> Fallible<Vec<Figure>> {
     let case = Case::new(rig, Spread::Dense, work)?;
-    let time = |order| rig.rounds(|| round(rig, &case, work, order)).map(|timing| timing.warm());
-    let (all, rows) = (time(Order::AllBlocks)?, time(Order::Rows)?);
+    let [all, rows] = time(rig, &case, work)?;
     let (ours, copy) = (all.max(rows), copy::to_host(rig, case.bytes)?);
-    let (bytes, index) = (case.bytes as f64, (work.requests() * INDEX_BYTES) as f64);
+    let bytes = case.bytes as f64;
     let rates = [ours, all, rows, copy].map(|micros| Figure::new(bytes / micros / 1e3, 1, "GB/s"));
-    let others = [
-        percent(copy, ours, 0),
-        percent(copy * (bytes + index) / bytes, ours, 0),
-        Figure::new(bytes / f64::from(1 << 20), 0, "MiB"),
-    ];
+    let others = [percent(copy, ours, 0), Figure::new(bytes / f64::from(1 << 20), 0, "MiB")];
     Ok(rates.into_iter().chain(others).collect())
+}
+
+/// Microseconds for all blocks, and for rows.
+pub fn time(rig: &Rig, case: &Case, work: Work) -> Fallible<[f64; 2]> {
+    let time = |order| rig.rounds(|| round(rig, case, work, order)).map(|timing| timing.warm());
+    Ok([time(Order::AllBlocks)?, time(Order::Rows)?])
 }
 
 /// Microseconds until the result is here and the device has freed the blocks.

@@ -20,6 +20,8 @@ mod rig;
 mod spans;
 mod table;
 mod tenfold;
+mod transfer;
+mod views;
 mod watchdog;
 mod work;
 
@@ -45,7 +47,7 @@ const USUAL_BLOCK: u32 = 256;
 #[derive(Parser)]
 struct Options {
     /// Cases such as `fixed-16`, their first words such as `fixed`, or the families `allocator`,
-    /// `memory`, `spans`, `drain`, `host`, `jobs`, `cliffs` and `tenfold`; all if none is given
+    /// `checked`, `memory`, `spans`, `drain`, `host`, `jobs`, `cliffs` and `tenfold`; all if none is given
     cases: Vec<String>,
     /// Threads in each thread block of the allocating and freeing kernels
     #[arg(long, default_value_t = USUAL_BLOCK, value_parser = clap::value_parser!(u32).range(1..=1024))]
@@ -140,6 +142,9 @@ fn set_up(options: &Options, sections: &[Section]) -> Fallible<(Rig, Option<Data
     writeln!(stdout(), "backend: {backend}")?;
     let shows = |column| sections.iter().any(|section| section.columns.contains(&column));
     let building = if shows("drop-in") { DropIn::start_building(backend.is_gpu())? } else { None };
+    let mut cases = sections.iter().flat_map(|section| &section.rows);
+    let has_views = cases.any(|row| row.case.starts_with("views-"));
+    let views = if has_views { views::start_building(backend.is_gpu())? } else { None };
     let (mut cub, mut data) = (None, None);
     if backend.is_gpu() {
         let version = internals::driver_version(&backend.context);
@@ -162,6 +167,7 @@ fn set_up(options: &Options, sections: &[Section]) -> Fallible<(Rig, Option<Data
     }
     // The driver compiles the rig's kernels while nvcc compiles the drop-in's.
     let mut rig = Rig::new(backend, options.block, baselines, cub)?;
+    rig.views = views;
     rig.drop_in = building.as_ref().map(DropIn::load).transpose()?.filter(|_| rig.backend.is_gpu());
     Ok((rig, data))
 }

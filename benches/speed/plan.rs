@@ -2,7 +2,7 @@
 
 use crate::figure::Figure;
 use crate::rig::{Rig, WholeCase};
-use crate::{ageing, allocator, drain, host, jobs, memory, spans, tenfold};
+use crate::{ageing, allocator, drain, host, jobs, memory, spans, tenfold, transfer};
 use cuheap::support::Fallible;
 
 /// What runs when the baselines are left out and nothing is named.
@@ -83,6 +83,11 @@ fn everything() -> Vec<Section> {
         uses_built_in_heap: shape.suits_built_in_heap(),
         ..row(case, move |rig| allocator::Case { rig, shape, work: rig.scale(work) }.row())
     };
+    let checked = |&(case, shape, work): &(&str, _, _)| {
+        let measure =
+            move |rig: &Rig| allocator::Case { rig, shape, work: rig.scale(work) }.checked_row();
+        allocator::CHECKED_CASES.contains(&case).then(|| row(format!("checked-{case}"), measure))
+    };
     let draining = |&(case, spread, work): &(&str, _, _)| {
         row(case, move |rig| drain::row(rig, spread, rig.scale(work)))
     };
@@ -106,6 +111,13 @@ fn everything() -> Vec<Section> {
             "Allocator, in microseconds",
             allocator::COLUMNS,
             allocator::CASES.iter().map(allocating).collect(),
+        ),
+        section(
+            "checked",
+            "checked",
+            "Allocator on a checked heap, in microseconds",
+            allocator::CHECKED_COLUMNS,
+            allocator::CASES.iter().filter_map(checked).collect(),
         ),
         section(
             "memory",
@@ -152,6 +164,13 @@ fn everything() -> Vec<Section> {
             "Drain to the host, in GB/s",
             host::COLUMNS,
             host::CASES.iter().map(downloading).collect(),
+        ),
+        section(
+            "host",
+            "transfer",
+            "Other transfers, in GB/s",
+            transfer::COLUMNS,
+            transfer::CASES.iter().map(whole).collect(),
         ),
         section(
             "jobs",

@@ -44,6 +44,8 @@ impl<T: Plain> Value for T {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Route {
     Plain,
+    /// As `Plain`, on a checked heap.
+    Checked,
     DropIn,
     Inlined,
     BuiltIn,
@@ -77,6 +79,7 @@ pub struct Rig {
     /// Whether to run the slow baselines.
     pub baselines: bool,
     pub cub: Option<Library>,
+    pub views: Option<Library>,
     pub drop_in: Option<DropIn>,
     /// Compiled once, since it is bound to no heap.
     inlined: Module,
@@ -101,13 +104,14 @@ impl Rig {
         let (support, copies) = (backend.load(&heap, &SUPPORT)?, backend.load(&heap, &BASELINES)?);
         let (inlined, tally) =
             (backend.load(&heap, &INLINED)?, (stream.zeroed(2)?, Cell::default()));
-        let (drop_in, coats, complaints) = Default::default();
+        let (views, drop_in, coats, complaints) = Default::default();
         Ok(Self {
             backend,
             stream,
             block,
             baselines,
             cub,
+            views,
             drop_in,
             inlined,
             support,
@@ -165,7 +169,11 @@ impl Rig {
     /// The kernels on a new heap of `bytes`, or on the built-in one. Only the latest allocator of the
     /// drop-in may be used.
     pub fn allocator(&self, route: Route, bytes: u64) -> Fallible<Allocator> {
-        let heap = (route != Route::BuiltIn).then(|| Heap::new(&self.stream, bytes)).transpose()?;
+        let heap = match route {
+            Route::BuiltIn => None,
+            Route::Checked => Some(Heap::builder(bytes).checked().build(&self.stream)?),
+            _ => Some(Heap::new(&self.stream, bytes)?),
+        };
         let kernels = match (route, &heap) {
             (_, None) => {
                 Kernels::Linked(internals::load_unbound(&self.stream, PLAIN.ptx.as_bytes())?)

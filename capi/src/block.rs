@@ -10,6 +10,38 @@ pub fn on_device(address: *const c_void) -> DevicePtr {
     DevicePtr(address as u64)
 }
 
+/// Allocates as a kernel does, and kernels may resize or free the block. `align` is a power of two, or
+/// zero for the usual 16. If there is no room, that is CUHEAP_OUT_OF_MEMORY, and none of the heap's faults.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_allocate(
+    heap: *mut cuheap_heap,
+    size: u64,
+    align: u64,
+    address: *mut *mut c_void,
+) -> cuheap_status {
+    on_heap(heap, |heap| {
+        // SAFETY: the caller passes a place for the result.
+        let out = unsafe { place(address, "address") }?;
+        out.write(heap.allocate_aligned(size, align.max(1))?.0 as _);
+        Ok(())
+    })
+}
+
+/// Tells how many more blocks of that size fit. It is never too high, and within a tenth of what fits.
+/// Only for blocks of several pages on a fragmented heap can it be lower, by one for each run of free pages.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_room_for(
+    heap: *mut cuheap_heap,
+    size: u64,
+    count: *mut u64,
+) -> cuheap_status {
+    on_heap(heap, |heap| {
+        // SAFETY: the caller passes a place for the result.
+        unsafe { place(count, "count") }?.write(heap.room_for(size)?);
+        Ok(())
+    })
+}
+
 /// Gives the start and the size of the live block that an address points into.
 #[no_mangle]
 pub unsafe extern "C" fn cuheap_lookup(

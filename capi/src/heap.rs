@@ -1,9 +1,9 @@
 //! A heap as a whole.
 
 use crate::handle::{Handles, Kind};
-use crate::pointer::{give, place};
+use crate::pointer::{self, check_flags, give, place};
 use crate::status::{cuheap_status, guard, invalid, need_room, Outcome};
-use cuheap::{Context, Faults, Heap, Stream};
+use cuheap::{Buffer, Context, Faults, Heap, Restored, Stream};
 use std::ffi::{c_int, c_void};
 
 /// The `device` that stands for a new simulator on the CPU. The library must be built with it.
@@ -16,8 +16,53 @@ pub const CUHEAP_HANDLE_BYTES: usize = 88;
 const INSTALLED_HEADERS: u32 = 1;
 
 /// Device memory from which kernels allocate. Each call on it first waits for all work on its device,
-/// and has finished when it returns. Only `cuheap_launch` does neither.
-pub struct cuheap_heap(pub Heap);
+/// and has finished when it returns. Only `cuheap_launch` and the calls that take a stream do neither.
+pub struct cuheap_heap(pub Heap, pub Option<Origin>);
+
+/// What a heap keeps of the image from which it was restored.
+pub struct Origin {
+    pub restored: Restored,
+    pub roots: Vec<Buffer<u8>>,
+}
+
+/// Finds kernels' overruns, uses after free and bad frees. See `cuheap_check`.
+pub const CUHEAP_CHECKED: u64 = 1;
+/// The same, and a bad free stops its kernel at once, so that a debugger shows the line.
+pub const CUHEAP_STOP_AT_BAD_FREE: u64 = 2;
+
+/// What `cuheap_create_with` is to make. Start from zeros, and set `size`: later releases may add fields.
+#[repr(C)]
+pub struct cuheap_heap_options {
+    /// `sizeof(cuheap_heap_options)`.
+    pub size: usize,
+    /// CUHEAP_CHECKED, CUHEAP_STOP_AT_BAD_FREE or neither.
+    pub flags: u64,
+    /// As for `cuheap_create`.
+    pub bytes: u64,
+    /// As for `cuheap_create`.
+    pub max_bytes: u64,
+}
+
+impl cuheap_heap_options {
+    pub fn new(flags: u64, bytes: u64, max_bytes: u64) -> Self {
+        Self { size: size_of::<Self>(), flags, bytes, max_bytes }
+    }
+
+    pub fn build(&self, stream: &Stream) -> Outcome<Heap> {
+        check_flags(self.flags, CUHEAP_CHECKED | CUHEAP_STOP_AT_BAD_FREE)?;
+        let mut builder = Heap::builder(self.bytes);
+        if self.max_bytes != 0 {
+            builder = builder.growable(self.max_bytes);
+        }
+        if self.flags & CUHEAP_CHECKED != 0 {
+            builder = builder.checked();
+        }
+        if self.flags & CUHEAP_STOP_AT_BAD_FREE != 0 {
+            builder = builder.stop_at_bad_free();
+        }
+        Ok(builder.build(stream)?)
+    }
+}
 
 impl Kind for cuheap_heap {
     const NAME: &'static str = "heap";
@@ -101,7 +146,8 @@ pub fn check_layout(version: u32) -> Outcome {
 
 /// Runs `work` after everything on the device, since the caller's launches are not ours to order.
 pub fn alone<T>(heap: &Heap, work: impl FnOnce(&Heap) -> Outcome<T>) -> Outcome<T> {
-    heap.stream().context().synchronize()?;
+    // What a checked heap has found says more than the crash that it led to.
+    heap.stream().context().synchronize().map_err(|error| heap.check().err().unwrap_or(error))?;
     let value = work(heap)?;
     // An error here would lose a result whose blocks are being freed. The next call reports it.
     let _ = heap.stream().synchronize();
@@ -121,15 +167,22 @@ pub unsafe extern "C" fn cuheap_create(
     max_bytes: u64,
     heap: *mut *mut cuheap_heap,
 ) -> cuheap_status {
+    // SAFETY: the caller passes a place for the result.
+    unsafe { cuheap_create_with(device, &cuheap_heap_options::new(0, bytes, max_bytes), heap) }
+}
+
+/// As `cuheap_create`, with options.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_create_with(
+    device: c_int,
+    options: *const cuheap_heap_options,
+    heap: *mut *mut cuheap_heap,
+) -> cuheap_status {
     guard(|| {
         need_room()?;
-        // SAFETY: the caller passes a place for the result.
-        let (out, stream) = (unsafe { place(heap, "heap") }?, default_stream(device)?);
-        let made = match max_bytes {
-            0 => Heap::new(&stream, bytes),
-            _ => Heap::growable(&stream, bytes, max_bytes),
-        };
-        out.write(HEAPS.add(cuheap_heap(made?)));
+        // SAFETY: the caller passes the options, and a place for the result.
+        let (options, out) = unsafe { (pointer::options(options)?, place(heap, "heap")?) };
+        out.write(HEAPS.add(cuheap_heap(options.build(&default_stream(device)?)?, None)));
         Ok(())
     })
 }
@@ -178,6 +231,15 @@ pub unsafe extern "C" fn cuheap_take_faults(
         // SAFETY: the caller passes a place for the result.
         let out = unsafe { place(faults, "faults") }?;
         out.write(heap.take_faults()?.into());
+        Ok(())
+    })
+}
+
+/// Gives back the pinned host memory that the heap's destroyed results have left for the next ones.
+#[no_mangle]
+pub extern "C" fn cuheap_release_pinned_memory(heap: *mut cuheap_heap) -> cuheap_status {
+    on_heap(heap, |heap| {
+        heap.stream().context().release_pinned_memory();
         Ok(())
     })
 }

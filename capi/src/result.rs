@@ -3,22 +3,15 @@
 use crate::block::on_device;
 use crate::handle::{Handles, Kind};
 use crate::heap::cuheap_faults;
-use crate::pointer::place;
-use crate::status::{collect, cuheap_status, guard, Failure, Outcome};
-use cuheap::{Blocks, Rows};
+use crate::pointer::{give_slice, place};
+use crate::status::{cuheap_status, guard, Failure};
+use cuheap::{Blocks, DevicePtr, Rows};
 use std::ffi::c_void;
 
-/// Each block of a result starts at a multiple of this.
-const BLOCK_ALIGN: u64 = 16;
-
 /// A copy on the host, of rows or of all blocks. It outlasts its heap, and a reset of its device.
-pub struct cuheap_result {
-    copy: Copy,
-}
-
-enum Copy {
+pub enum cuheap_result {
     Rows(Rows<u8>),
-    Blocks { blocks: Blocks, starts: Vec<u64> },
+    Blocks(Blocks),
 }
 
 impl Kind for cuheap_result {
@@ -48,23 +41,13 @@ pub struct cuheap_view {
 }
 
 impl cuheap_result {
-    pub fn of_rows(rows: Rows<u8>) -> Self {
-        Self { copy: Copy::Rows(rows) }
-    }
-
-    pub fn of_blocks(blocks: Blocks) -> Outcome<Self> {
-        let earlier_ends = blocks.offsets()[..blocks.len()].iter();
-        let starts = collect(earlier_ends.map(|end| Ok(end.next_multiple_of(BLOCK_ALIGN))))?;
-        Ok(Self { copy: Copy::Blocks { blocks, starts } })
-    }
-
     pub fn view(&self) -> cuheap_view {
-        let (values, starts, offsets, addresses, faults) = match &self.copy {
-            Copy::Rows(it) => {
+        let (values, starts, offsets, addresses, faults) = match self {
+            Self::Rows(it) => {
                 (it.values(), it.offsets(), it.offsets(), it.addresses(), it.faults())
             }
-            Copy::Blocks { blocks: it, starts } => {
-                (it.bytes(), &starts[..], it.offsets(), it.addresses(), it.faults())
+            Self::Blocks(it) => {
+                (it.bytes(), it.starts(), it.offsets(), it.addresses(), it.faults())
             }
         };
         cuheap_view {
@@ -102,23 +85,18 @@ pub unsafe extern "C" fn cuheap_result_resolve(
     bytes: *mut u64,
 ) -> cuheap_status {
     guard(|| {
-        // SAFETY: the caller passes places for the results.
-        let (copy, bytes) = unsafe { (place(copy, "copy")?, place(bytes, "bytes")?) };
         let (result, address) = (RESULTS.get(result)?, on_device(address));
-        let found = match &result.copy {
-            Copy::Rows(rows) => rows.resolve::<u8>(address),
-            Copy::Blocks { blocks, .. } => blocks.resolve::<u8>(address),
+        let found = match &*result {
+            cuheap_result::Rows(rows) => rows.resolve::<u8>(address),
+            cuheap_result::Blocks(blocks) => blocks.resolve::<u8>(address),
         };
-        let found = found.ok_or_else(|| {
-            Failure(
-                cuheap_status::CuheapNotLive,
-                format!("{address} points into nothing in this result"),
-            )
-        })?;
-        copy.write(found.as_ptr().cast());
-        bytes.write(found.len() as u64);
-        Ok(())
+        // SAFETY: the caller passes places for the results.
+        unsafe { give_slice(found.ok_or_else(|| points_nowhere(address, "result"))?, copy, bytes) }
     })
+}
+
+pub fn points_nowhere(address: DevicePtr, within: &str) -> Failure {
+    Failure(cuheap_status::CuheapNotLive, format!("{address} points into nothing in this {within}"))
 }
 
 /// Ignores null.

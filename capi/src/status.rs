@@ -23,11 +23,11 @@ pub enum cuheap_status {
     CuheapContextLost = 4,
     /// The device or the host has no room for what the host asked for.
     CuheapAllocationFailed = 5,
-    /// Kernels got null from `malloc`, so a result would be incomplete.
+    /// Kernels got null from `malloc`, so a result would be incomplete. Or the host's blocks do not fit.
     CuheapOutOfMemory = 6,
     /// The heap would pass its maximum.
     CuheapCannotGrow = 7,
-    /// A row's pointer is in no live block, or its size is no whole number of elements.
+    /// A row's pointer is in no live block, its length passes that, or it has no whole number of elements.
     CuheapBadRow = 8,
     /// The address is in no live block.
     CuheapNotLive = 9,
@@ -39,6 +39,16 @@ pub enum cuheap_status {
     CuheapUnknownName = 12,
     /// Anything else, such as damaged records.
     CuheapOtherError = 13,
+    /// A checked heap has found an overrun, a use after free or a bad free. The message has the report.
+    CuheapMisuse = 14,
+    /// A destination has too little room.
+    CuheapTooSmall = 15,
+    /// An image is cut short, altered, too new, or no image at all.
+    CuheapBadImage = 16,
+    /// Something else in the process has the addresses at which an image was saved.
+    CuheapAddressesTaken = 17,
+    /// An image could not be read or written.
+    CuheapIoError = 18,
 }
 
 pub struct Failure(pub cuheap_status, pub String);
@@ -59,9 +69,14 @@ impl From<Error> for Failure {
             Error::Driver { .. } => CuheapDriverError,
             Error::ContextLost { .. } => CuheapContextLost,
             Error::AllocationFailed { .. } => CuheapAllocationFailed,
-            Error::OutOfMemory { .. } => CuheapOutOfMemory,
+            Error::OutOfMemory { .. } | Error::NoRoom { .. } => CuheapOutOfMemory,
             Error::CannotGrow { .. } => CuheapCannotGrow,
-            Error::BadRow { .. } | Error::UnevenRow { .. } => CuheapBadRow,
+            Error::BadRow { .. } | Error::UnevenRow { .. } | Error::LongRow { .. } => CuheapBadRow,
+            Error::Misuse { .. } => CuheapMisuse,
+            Error::TooSmall { .. } => CuheapTooSmall,
+            Error::BadImage { .. } => CuheapBadImage,
+            Error::AddressesTaken { .. } => CuheapAddressesTaken,
+            Error::Io { .. } => CuheapIoError,
             Error::NotLive { .. } => CuheapNotLive,
             Error::OutOfBounds { .. } => CuheapOutOfBounds,
             Error::BadModule { .. } => CuheapBadModule,

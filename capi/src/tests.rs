@@ -46,7 +46,8 @@ struct Client {
 
 impl Client {
     fn new(context: &Context) -> Self {
-        let heap = HEAPS.add(cuheap_heap(Heap::new(&context.stream().unwrap(), 1 << 20).unwrap()));
+        let heap =
+            HEAPS.add(cuheap_heap(Heap::new(&context.stream().unwrap(), 1 << 20).unwrap(), None));
         let source = CString::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/client.cu")).unwrap();
         // SAFETY: the strings and the places are live, and the source is ours.
         unsafe {

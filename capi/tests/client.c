@@ -1,7 +1,5 @@
-// Every function of the C interface but the drop-in's, used well and badly.
+// The C interface's heaps, modules and drains, used well and badly. transfers.c has the rest.
 #include "client.h"
-
-#define FAILS(call, status, words) EXPECT((call) == status && strstr(cuheap_last_error(), words))
 
 static cuheap_view view_of(const cuheap_result *result) {
   cuheap_view view;
@@ -71,12 +69,11 @@ static void running_out(Client it) {
 
 // One job's requests have failed. Another drains its own rows all the same, and must not hide that.
 static void partial_results_for_one_call(Client it) {
+  const cuheap_column column = {.pointers = it.rows, .stride = 8, .count = 3, .element_bytes = 4};
   cuheap_pack_options options = {.size = sizeof options,
                                  .flags = CUHEAP_PACK_ROWS | CUHEAP_PACK_ALLOW_PARTIAL,
-                                 .column = it.rows,
-                                 .stride = 8,
-                                 .count = 3,
-                                 .element_bytes = 4};
+                                 .columns = &column,
+                                 .column_count = 1};
   cuheap_result *result;
   cuheap_faults faults;
   fill(it, 1 << 30);
@@ -119,7 +116,7 @@ static void pack_options(Client it) {
   FAILS(cuheap_pack(it.heap, &options, &result), invalid, "`size` is 0");
   options = (cuheap_pack_options){.size = sizeof options, .flags = 64};
   FAILS(cuheap_pack(it.heap, &options, &result), invalid, "0x40");
-  options = (cuheap_pack_options){.size = sizeof options, .column = it.rows};
+  options = (cuheap_pack_options){.size = sizeof options, .column_count = 1};
   FAILS(cuheap_pack(it.heap, &options, &result), invalid, "CUHEAP_PACK_ROWS");
   options =
       (cuheap_pack_options){.size = sizeof options, .accept = use_the_heap, .context = it.heap};

@@ -12,3 +12,14 @@ extern "C" __global__ void fill(int first, unsigned long long extra) {
 extern "C" __global__ void litter(int count) {
   for (int i = 0; i < count; ++i) rows[3] = static_cast<int *>(malloc(0));
 }
+
+// Room for what the host's calls on a stream need.
+__device__ __align__(16) unsigned long long space[128];
+
+// For a test that cannot call the runtime. One of the two is pinned or on the heap.
+extern "C" __global__ void copy_words(unsigned long long *to, const unsigned long long *from,
+                                      int count) {
+  for (int i = 0; i < count; ++i) to[i] = from[i];
+}
+
+extern "C" __global__ void overrun() { rows[threadIdx.x][threadIdx.x + 1] = 0; }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define OK(call) EXPECT((call) == CUHEAP_OK || (puts(cuheap_last_error()), 0))
+#define FAILS(call, status, words) EXPECT((call) == status && strstr(cuheap_last_error(), words))
 
 typedef struct Client {
   cuheap_heap *heap;

@@ -55,6 +55,9 @@ int cudaDeviceGetLimit(size_t *value, int limit) { return *value = 1000 + limit,
 int cuheap_drop_in_prepare(int device, uint64_t (*gauge)(void), void **heap) {
   return *heap = calls, NOTE("prepare(%d %d) ", device, (int)gauge());
 }
+int cuheap_drop_in_note_launch(Word heap, Word kernel, Word namer, Word stream, Word fallback) {
+  return (void)heap, (void)kernel, (void)namer, (void)stream, (void)fallback, 0;
+}
 // The heap has one block, at 16.
 int cuheap_drop_in_free(Word address, int *is_ours) {
   return (*is_ours = address == 16) ? NOTE("free") : 0;

@@ -91,12 +91,20 @@ static cuheap_status use(cuheap_status status, cuheap_result *const *result) {
   return cuheap_result_destroy(*result);
 }
 
-static cuheap_status through_wrapper(bool as_rows) {
+enum Wrapper { all_vectors, row_vectors, all_flat, rows_flat };
+
+static cuheap_status through_wrapper(Wrapper wrapper) {
   cuheap_status status = CUHEAP_OK;
+  int **const column = static_cast<int **>(it.rows);
   in_wrapper = true;
   try {
-    EXPECT(as_rows ? cuheap::drain_rows(it.heap, static_cast<int **>(it.rows), 3)[2][2] == 922
-                   : cuheap::drain(it.heap).size() == 3);
+    if (wrapper == all_vectors) EXPECT(cuheap::drain(it.heap).size() == 3);
+    if (wrapper == row_vectors) EXPECT(cuheap::drain_rows(it.heap, column, 3)[2][2] == 922);
+    if (wrapper == all_flat) EXPECT(cuheap::drain_flat(it.heap).size() == 3);
+    if (wrapper == rows_flat) {
+      const cuheap::Flat<int> flat = cuheap::drain_rows_flat(it.heap, column, 3);
+      EXPECT(flat.address(1) == second_row && flat[2].size() == 3 && flat[2][2] == 922);
+    }
   } catch (const cuheap::Error &error) {
     status = error.status;
   } catch (const std::bad_alloc &) { // There was no room for the error's message either.
@@ -113,7 +121,8 @@ static void packs() {
   EXPECT(STARVE(3, use(cuheap_snapshot_rows(it.heap, it.rows, 8, 3, 4, &result), &result)) > 0);
   EXPECT(STARVE(0, use(cuheap_drain_rows(it.heap, it.rows, 8, 3, 4, &result), &result)) > 0);
   // Once for the outer vector, and once for each of the three in it.
-  EXPECT(STARVE(0, through_wrapper(false)) >= 4 && STARVE(0, through_wrapper(true)) >= 4);
+  for (const Wrapper wrapper : {all_vectors, row_vectors, all_flat, rows_flat})
+    EXPECT(STARVE(0, through_wrapper(wrapper)) >= 4);
 }
 
 static void the_rest(const char *path) {

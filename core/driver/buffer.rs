@@ -40,7 +40,7 @@ impl Stream {
 }
 
 impl<T: Plain> Buffer<T> {
-    fn uninitialised(stream: &Stream, len: usize) -> Result<Self> {
+    pub(crate) fn uninitialised(stream: &Stream, len: usize) -> Result<Self> {
         let memory =
             DeviceMemory::new(stream.context(), len.saturating_mul(size_of::<T>()) as u64)?;
         Ok(Self { memory, stream: stream.clone(), len, element: PhantomData })
@@ -98,6 +98,14 @@ impl<T: Plain> Buffer<T> {
 
     pub(crate) fn stream(&self) -> &Stream {
         &self.stream
+    }
+}
+
+impl Buffer<u8> {
+    /// The caller has checked that the length is a whole number of values, which have a size.
+    pub(crate) fn cast<T: Plain>(self) -> Buffer<T> {
+        let Self { memory, stream, len, .. } = self;
+        Buffer { memory, stream, len: len / size_of::<T>(), element: PhantomData }
     }
 }
 

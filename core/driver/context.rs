@@ -100,6 +100,23 @@ impl Context {
         self.0.caller.was_reset()
     }
 
+    /// Gives back the pinned host memory that dropped results have left for the next ones. It may wait
+    /// for the device.
+    pub fn release_pinned_memory(&self) {
+        self.0.pool.empty(&self.0.caller);
+    }
+
+    /// Runs `work`, which touches no stream, so that it spoils no capture.
+    pub(crate) fn beside_captures<T>(&self, work: impl FnOnce() -> T) -> T {
+        let mut mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: `mode` is a live and valid mode, for which the call cannot fail.
+        let mut swap = || unsafe { _ = (self.api().cuThreadExchangeStreamCaptureMode)(&mut mode) };
+        swap();
+        let result = work();
+        swap();
+        result
+    }
+
     pub(crate) fn caller(&self) -> &Caller {
         &self.0.caller
     }

@@ -9,5 +9,6 @@ mod host_memory;
 pub mod memory;
 pub mod pinned;
 mod pool;
+pub mod region;
 pub mod reservation;
 pub mod stream;

@@ -49,6 +49,15 @@ impl Pinned {
         unsafe { std::slice::from_raw_parts(self.host(), if self.lent { 0 } else { self.bytes }) }
     }
 
+    /// Some of the bytes, for a value whose other parts may be written meanwhile. Empty while the memory
+    /// is lent, or if it has no such range.
+    pub fn part(&self, start: u64, bytes: u64) -> &[u8] {
+        let fits = !self.lent && start.saturating_add(bytes) <= self.bytes as u64;
+        let (start, bytes) = if fits { (start as usize, bytes as usize) } else { (0, 0) };
+        // SAFETY: the range lies in the allocation, and no queued work writes it.
+        unsafe { std::slice::from_raw_parts(self.host().add(start), bytes) }
+    }
+
     /// # Safety
     /// No queued work may touch the memory.
     pub unsafe fn bytes_mut(&mut self) -> &mut [u8] {

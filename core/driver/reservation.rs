@@ -5,14 +5,19 @@ use super::context::Context;
 use crate::error::Result;
 use crate::sys::{self, Api, CUmemAccessDesc, CUmemAllocationProp, CUmemLocation, CUresult};
 use crate::types::plain::DevicePtr;
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
-/// Each chunk costs a few driver calls, so a longer range has larger ones.
-const MOST_CHUNKS: u64 = 1024;
+/// Linux and the driver put nothing here by themselves, so a range here is likely to be free in another
+/// process too.
+const QUIET_ADDRESSES: Range<u64> = 1 << 45..1 << 46;
+/// A range that moves keeps its place within this many bytes, and so its blocks keep their alignment.
+const KEPT_ALIGN: u64 = 1 << 30;
 
 pub struct Reservation {
     context: Context,
     address: DevicePtr,
+    start: DevicePtr,
     bytes: u64,
     chunk_bytes: u64,
     chunks: Vec<Chunk>,
@@ -40,8 +45,25 @@ fn properties(context: &Context) -> CUmemAllocationProp {
 }
 
 impl Reservation {
-    /// At least `bytes`. Every chunk starts at a multiple of `align`, which is a power of two.
-    pub fn new(context: &Context, bytes: u64, align: u64) -> Result<Self> {
+    /// As many addresses as `like` has, in a quiet part of the address space if the driver allows. There
+    /// are at most `most_chunks`, and each starts at a multiple of `align`, which is a power of two.
+    pub fn new(context: &Context, like: Range<u64>, align: u64, most_chunks: u64) -> Result<Self> {
+        let room = QUIET_ADDRESSES.end - QUIET_ADDRESSES.start;
+        let base = QUIET_ADDRESSES.start + RandomState::new().hash_one(()) % room;
+        let start = base / KEPT_ALIGN * KEPT_ALIGN + like.start % KEPT_ALIGN;
+        let at =
+            |start| Self::near(context, start..start + (like.end - like.start), align, most_chunks);
+        // A system with fewer address bits may refuse the hint.
+        at(start).or_else(|_| at(like.start % align.max(2 << 20)))
+    }
+
+    /// Whole units around `wanted`, or else as many wherever the driver likes.
+    pub fn near(
+        context: &Context,
+        wanted: Range<u64>,
+        align: u64,
+        most_chunks: u64,
+    ) -> Result<Self> {
         let (mut granularity, mut address) = (0, DevicePtr::NULL);
         let minimum = sys::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
         // SAFETY: both pointers are to live values of the types that the call takes.
@@ -52,18 +74,24 @@ impl Reservation {
             )
         }?;
         let unit = align.max(granularity as u64);
-        let (bytes, chunk_bytes) =
-            (bytes.next_multiple_of(unit), bytes.div_ceil(MOST_CHUNKS).next_multiple_of(unit));
+        let hint = wanted.start / unit * unit;
+        let bytes = (wanted.end - hint).next_multiple_of(unit);
+        let chunk_bytes = (wanted.end - hint).div_ceil(most_chunks).next_multiple_of(unit);
         // SAFETY: `address` is a live integer for the driver to fill.
         unsafe {
-            call!(context, cuMemAddressReserve(&mut address.0, bytes as usize, unit as usize, 0, 0))
+            call!(
+                context,
+                cuMemAddressReserve(&mut address.0, bytes as usize, unit as usize, hint, 0)
+            )
         }?;
         let chunks = vec![Chunk::Empty; bytes.div_ceil(chunk_bytes) as usize];
-        Ok(Self { context: context.clone(), address, bytes, chunk_bytes, chunks })
+        let start = address.offset(wanted.start - hint);
+        Ok(Self { context: context.clone(), address, start, bytes, chunk_bytes, chunks })
     }
 
-    pub fn address(&self) -> DevicePtr {
-        self.address
+    /// Where the range that was asked for has come to lie.
+    pub fn start(&self) -> DevicePtr {
+        self.start
     }
 
     pub fn chunks(&self) -> Range<usize> {

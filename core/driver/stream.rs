@@ -58,7 +58,14 @@ impl Stream {
         if owner.0 != context.as_raw() {
             return Err(Error::invalid("the stream to borrow belongs to another context"));
         }
-        Ok(Self(Arc::new(Shared { context: context.clone(), raw, borrowed: true })))
+        // SAFETY: as the caller promises.
+        Ok(unsafe { Self::borrow(context, raw) })
+    }
+
+    /// # Safety
+    /// `raw` must be a stream of the context for as long as the result is used.
+    pub(crate) unsafe fn borrow(context: &Context, raw: CUstream) -> Self {
+        Self(Arc::new(Shared { context: context.clone(), raw, borrowed: true }))
     }
 
     /// The `CUstream`, for another library to use but not to destroy. It is valid while this value

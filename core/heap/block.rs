@@ -100,8 +100,10 @@ impl Heap {
                 "{address} is {inside} bytes into the block at {start}; free that address instead"
             )));
         }
-        // SAFETY: this step takes a block's address.
-        unsafe { turn.enqueue(Step::FreeBlock, 1, &address) }?;
+        turn.enqueue_note_host()?;
+        let step = if self.is_checked() { Step::FreeCheckedBlock } else { Step::FreeBlock };
+        // SAFETY: both steps take a block's address.
+        unsafe { turn.enqueue(step, 1, &address) }?;
         turn.stream().synchronize()
     }
 

@@ -1,75 +1,83 @@
 //! Makes a heap, and makes it as new again.
 
-use super::kernels::{Kernels, Step};
-use super::messages::PARTIAL_BYTES;
-use super::order::Order;
+use super::checks::Checking;
+use super::kernels::Step;
 use super::records::geometry::{check_size, Geometry};
-use super::records::layout::{Layout, Run, HANDLE_BYTES};
-use super::shared::Shared;
-use super::shared::{Handle, Heap, Memory, State, REPORT_BYTES};
-use super::turn::Turn;
+use super::shared::{Heap, Memory};
 use crate::driver::memory::DeviceMemory;
-use crate::driver::pinned::HostFlag;
 use crate::driver::stream::Stream;
 use crate::error::Result;
-use crate::types::plain::{as_bytes, DevicePtr};
-use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+
+/// A heap that has not been made yet. Made by [`Heap::builder`].
+#[derive(Clone, Copy, Debug)]
+#[must_use = "it makes no heap until it is built"]
+pub struct HeapBuilder {
+    bytes: u64,
+    max_bytes: Option<u64>,
+    checking: Checking,
+}
+
+impl HeapBuilder {
+    /// Lets it grow, as [`Heap::growable`] does.
+    pub fn growable(self, max_bytes: u64) -> Self {
+        Self { max_bytes: Some(max_bytes), ..self }
+    }
+
+    /// Makes it find its kernels' overruns, uses after free and bad frees. See [`Heap::check`]. Kernels
+    /// need no rebuild. Each block takes 64 bytes more, or 32 and its alignment.
+    pub fn checked(self) -> Self {
+        Self { checking: self.checking.max(Checking::Reports), ..self }
+    }
+
+    /// As [`checked`](Self::checked), and a bad free stops its kernel at once, so that a debugger shows
+    /// the line. That loses the context.
+    pub fn stop_at_bad_free(self) -> Self {
+        Self { checking: Checking::Stops, ..self }
+    }
+
+    /// Makes the heap, and blocks until it is ready.
+    ///
+    /// # Errors
+    /// As for [`Heap::new`] and [`Heap::growable`].
+    pub fn build(self, stream: &Stream) -> Result<Heap> {
+        let Self { bytes, max_bytes, checking } = self;
+        check_size(max_bytes.unwrap_or(bytes))?;
+        if let Some(max_bytes) = max_bytes {
+            return Heap::starting_with(stream, bytes, max_bytes, checking);
+        }
+        let memory = DeviceMemory::new(stream.context(), bytes)?;
+        let geometry = Geometry::fit(memory.address(), bytes);
+        Heap::whole(stream, Memory::Fixed { _all: memory }, geometry, checking)
+    }
+}
 
 impl Heap {
     /// A heap that takes `bytes` of device memory, of which about 7.5% hold its records. Blocks until it
-    /// is ready. For one that can change its size, see [`Heap::growable`].
+    /// is ready. For other kinds, see [`Heap::growable`] and [`Heap::builder`].
     ///
     /// # Errors
     /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) unless `bytes` is from 64 KiB to 512 GiB,
     /// and [`Error::AllocationFailed`](crate::Error::AllocationFailed) if the device has no room.
     pub fn new(stream: &Stream, bytes: u64) -> Result<Self> {
-        check_size(bytes)?;
-        let context = stream.context();
-        let (memory, host_flag) = (DeviceMemory::new(context, bytes)?, HostFlag::new(context)?);
-        let geometry = Geometry::fit(memory.address(), bytes);
-        let heap = Self::empty(stream, Memory::Fixed { _all: memory }, geometry, host_flag)?;
-        // SAFETY: the step takes a run, and all the pages have memory.
-        unsafe { heap.take_turn()?.enqueue_for_run(Step::AddPages, 0..heap.layout().pages) }?;
-        heap.0.capacity.store(heap.max_capacity(), Ordering::Relaxed);
-        heap.reset()?;
-        Ok(heap)
+        Self::builder(bytes).build(stream)
     }
 
-    /// A heap with no page yet, which must be reset before it is used. `memory` holds its records.
-    pub(super) fn empty(
-        stream: &Stream,
-        memory: Memory,
-        geometry: Geometry,
-        host_flag: HostFlag,
-    ) -> Result<Self> {
-        let context = stream.context();
-        let Range { start, end } = geometry.zeroed;
-        // SAFETY: the records lie in the memory, whose `Drop` waits.
-        unsafe {
-            stream.enqueue_fill(DevicePtr(start), 0, end - start)?;
-            stream.write(geometry.layout.control, &[host_flag.address()])?;
-        }
-        let mut handle = [0; HANDLE_BYTES];
-        handle[..size_of::<Layout>()].copy_from_slice(as_bytes(&[geometry.layout]));
-        let kernels = Kernels::of(context)?;
-        Ok(Self(Arc::new(Shared {
-            stream: stream.clone(),
-            geometry,
-            handle: Handle(handle),
-            scratch: DeviceMemory::new(
-                context,
-                REPORT_BYTES + u64::from(kernels.max_grid) * PARTIAL_BYTES,
-            )?,
-            kernels,
-            state: Mutex::new(State { order: Order::new(stream)?, index: None }),
-            calling_user: AtomicUsize::new(0),
-            allow_partial: AtomicBool::new(false),
-            capacity: AtomicU64::new(0),
-            memory,
-            host_flag,
-        })))
+    /// A heap that starts with a [`capacity`](Self::capacity) of about `bytes`, and can
+    /// [`grow`](Self::grow) into what [`Heap::new`] makes of `max_bytes`. Blocks until it is ready.
+    ///
+    /// It takes 0.25% of `max_bytes` for records at once, or up to 1.5% below 32 MiB. Its capacity changes
+    /// in steps of a thousandth of `max_bytes`, or of the driver's unit of 2 MiB if that is more.
+    ///
+    /// # Errors
+    /// As for [`Heap::new`] with `max_bytes`, and [`Error::InvalidArgument`](crate::Error::InvalidArgument)
+    /// if `bytes` is above that.
+    pub fn growable(stream: &Stream, bytes: u64, max_bytes: u64) -> Result<Self> {
+        Self::builder(bytes).growable(max_bytes).build(stream)
+    }
+
+    /// Starts to describe a heap of `bytes`. With no option, it is that of [`Heap::new`].
+    pub fn builder(bytes: u64) -> HeapBuilder {
+        HeapBuilder { bytes, max_bytes: None, checking: Checking::Off }
     }
 
     /// Frees every block without copying it, and forgets all faults. Blocks until that is done.
@@ -78,18 +86,9 @@ impl Heap {
     /// [`Error::ContextLost`](crate::Error::ContextLost) if a kernel has crashed.
     pub fn reset(&self) -> Result<()> {
         let turn = self.take_turn()?;
+        turn.enqueue_check()?;
         // SAFETY: this step takes nothing but the layout.
         unsafe { turn.enqueue(Step::Reset, self.layout().page_walkers(), &0_u8) }?;
         self.stream().synchronize()
-    }
-}
-
-impl Turn<'_> {
-    /// # Safety
-    /// The step must take a run. Pages that it adds must have memory, and so must their slot tables.
-    pub(super) unsafe fn enqueue_for_run(&self, step: Step, pages: Range<u32>) -> Result<()> {
-        let run = Run { first: pages.start, pages: pages.len() as u32 };
-        // SAFETY: as the caller promises.
-        unsafe { self.enqueue(step, run.pages.into(), &run) }
     }
 }

@@ -1,81 +1,106 @@
-//! The library's own kernels, from `kernels/pack.cu`, and the grids that they run on.
+//! The library's own kernels, from the files in `kernels/`, and the grids that they run on.
 
 use super::messages::PACK_THREADS;
 use super::records::layout::Layout;
 use crate::driver::code::{Function, Loaded};
 use crate::driver::context::Context;
 use crate::driver::stream::Stream;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::types::lock::lock;
 use crate::types::plain::Plain;
 use once_cell::sync::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-const PTX: &str = concat!(include_str!("../../kernels/ptx/pack.ptx"), "\0");
 /// Enough to fill an SM.
 const BLOCKS_PER_MULTIPROCESSOR: u32 = 8;
 
 macro_rules! steps {
-    ($($step:ident => $symbol:literal,)*) => {
-        #[derive(Clone, Copy)]
+    ($($file:literal { $($step:ident => $symbol:literal,)* })*) => {
+        #[derive(Clone, Copy, PartialEq)]
         pub enum Step {
-            $($step,)*
+            $($($step,)*)*
         }
 
-        const SYMBOLS: &[&str] = &[$($symbol,)*];
+        /// Each file's PTX, with a NUL, and its kernels.
+        const FILES: &[(&str, &[(Step, &str)])] = &[$((
+            concat!(include_str!(concat!("../../kernels/ptx/", $file, ".ptx")), "\0"),
+            &[$((Step::$step, $symbol),)*],
+        ),)*];
     };
 }
 
 steps! {
-    CountBlocks => "cuheap_count_blocks",
-    NumberBlocks => "cuheap_number_blocks",
-    ListBlocks => "cuheap_list_blocks",
-    MeasureRows => "cuheap_measure_rows",
-    PlaceRows => "cuheap_place_rows",
-    CopyRows => "cuheap_copy_rows",
-    CopyRowsWarily => "cuheap_copy_rows_warily",
-    DeliverIndex => "cuheap_deliver_index",
-    FreeRows => "cuheap_free_rows",
-    FreeAll => "cuheap_free_all",
-    Reset => "cuheap_reset",
-    ClearFaults => "cuheap_clear_faults",
-    FlushCursors => "cuheap_flush_cursors",
-    AddPages => "cuheap_add_pages",
-    RemovePages => "cuheap_remove_pages",
-    Census => "cuheap_census",
-    Locate => "cuheap_locate",
-    FreeBlock => "cuheap_free_block",
-    Describe => "cuheap_describe",
-    AuditHolders => "cuheap_audit_holders",
-    AuditPages => "cuheap_audit_pages",
-    AuditTotals => "cuheap_audit_totals",
+    "pack" {
+        CountBlocks => "cuheap_count_blocks",
+        NumberBlocks => "cuheap_number_blocks",
+        ListBlocks => "cuheap_list_blocks",
+        MeasureRows => "cuheap_measure_rows",
+        PlaceRows => "cuheap_place_rows",
+        CopyRows => "cuheap_copy_rows",
+        CopyRowsWarily => "cuheap_copy_rows_warily",
+        DeliverIndex => "cuheap_deliver_index",
+        FreeRows => "cuheap_free_rows",
+        FreeAll => "cuheap_free_all",
+        Reset => "cuheap_reset",
+        ClearFaults => "cuheap_clear_faults",
+        FlushCursors => "cuheap_flush_cursors",
+        AddPages => "cuheap_add_pages",
+        RemovePages => "cuheap_remove_pages",
+        Census => "cuheap_census",
+        Locate => "cuheap_locate",
+        FreeBlock => "cuheap_free_block",
+        Describe => "cuheap_describe",
+        AuditHolders => "cuheap_audit_holders",
+        AuditPages => "cuheap_audit_pages",
+        AuditTotals => "cuheap_audit_totals",
+    }
+    "allocate" {
+        AllocateRows => "cuheap_allocate_rows",
+        FinishUpload => "cuheap_finish_upload",
+        CountRoom => "cuheap_count_room",
+    }
+    "fill" {
+        FillRows => "cuheap_fill_rows",
+        AdoptHolders => "cuheap_adopt_holders",
+        AdoptBlocks => "cuheap_adopt_blocks",
+        AddChecksum => "cuheap_add_checksum",
+        RebaseColumn => "cuheap_rebase_column",
+    }
+    "check" {
+        CheckBlocks => "cuheap_check_blocks",
+        LetGo => "cuheap_let_go",
+        FreeCheckedBlock => "cuheap_free_checked_block",
+        NoteLaunch => "cuheap_note_launch",
+    }
 }
 
-/// The functions, once they are loaded, for one life of a context.
-type Slot = (u64, Arc<OnceCell<Vec<Function>>>);
+/// Each file's functions, once they are loaded.
+type Functions = Arc<[OnceCell<Vec<Function>>; FILES.len()]>;
+/// Those of one life of a context.
+type Slot = (u64, Functions);
 
-/// By driver and `CUcontext`. Loading the module takes milliseconds, and the driver keeps some memory each
+/// By driver and `CUcontext`. Loading a module takes milliseconds, and the driver keeps some memory each
 /// time, so it is loaded once and left to go with its context. Nothing here keeps a context alive.
 static LOADED: Mutex<BTreeMap<(usize, usize), Slot>> = Mutex::new(BTreeMap::new());
 
 pub struct Kernels {
-    functions: Vec<Function>,
+    functions: Functions,
     pub max_grid: u32,
 }
 
-fn load(context: &Context) -> Result<Vec<Function>> {
+fn load(context: &Context, (ptx, kernels): (&str, &[(Step, &str)])) -> Result<Vec<Function>> {
     // SAFETY: it is PTX, and ends in a NUL.
-    let module = unsafe { Loaded::from_image(context, PTX.as_ptr().cast()) }?;
+    let module = unsafe { Loaded::from_image(context, ptx.as_ptr().cast()) }?;
     // Asking for each function now also keeps lazy loading from blocking a later launch.
-    let functions = SYMBOLS.iter().map(|symbol| module.function(symbol)).collect::<Result<_>>()?;
+    let functions = kernels.iter().map(|it| module.function(it.1)).collect::<Result<_>>()?;
     module.leave();
     Ok(functions)
 }
 
 impl Kernels {
     /// They are valid as long as the context is.
-    pub fn of(context: &Context) -> Result<Self> {
+    pub fn of(context: &Context) -> Self {
         let caller = context.caller();
         let key = (std::ptr::from_ref(caller.api) as usize, caller.raw.0 as usize);
         let slot = {
@@ -87,10 +112,20 @@ impl Kernels {
             }
             slot.clone()
         };
-        Ok(Self {
-            functions: slot.get_or_try_init(|| load(context))?.clone(),
-            max_grid: context.device().multiprocessors * BLOCKS_PER_MULTIPROCESSOR,
-        })
+        let max_grid = context.device().multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+        Self { functions: slot, max_grid }
+    }
+
+    /// A step's kernel. The first use of a file in a context blocks while the driver compiles it.
+    pub fn function(&self, context: &Context, step: Step) -> Result<Function> {
+        for (&file, functions) in FILES.iter().zip(self.functions.iter()) {
+            if let Some(index) = file.1.iter().position(|it| it.0 == step) {
+                let loaded =
+                    functions.get_or_try_init(|| context.beside_captures(|| load(context, file)));
+                return Ok(loaded?[index]);
+            }
+        }
+        Err(Error::invalid("cuheap has a step with no kernel"))
     }
 
     /// Queues a step. `threads` is how many could be busy; every step is right on any grid.
@@ -111,7 +146,7 @@ impl Kernels {
             [std::ptr::from_ref(layout).cast(), std::ptr::from_ref(argument).cast()];
         // SAFETY: as the caller promises.
         unsafe {
-            self.functions[step as usize].enqueue(
+            self.function(stream.context(), step)?.enqueue(
                 stream,
                 [[grid, 1, 1], [PACK_THREADS, 1, 1]],
                 0,

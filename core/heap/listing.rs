@@ -1,7 +1,7 @@
 //! Has the device count and list the live blocks, and say what each page holds.
 
 use super::kernels::Step;
-use super::messages::{Block, Description, Job, WHOLE_PAGES};
+use super::messages::{Block, Description, Holder, Job};
 use super::records::layout::PRESENT_SET;
 use super::turn::Turn;
 use crate::driver::pinned::Pinned;
@@ -35,20 +35,22 @@ pub struct Listing {
     /// Up to the last one that has memory.
     pub pages: Vec<Page>,
     pub blocks: Vec<BlockInfo>,
+    /// On a checked heap, the number of the kernel that made each block.
+    pub kernels: Vec<u16>,
 }
 
 impl Turn<'_> {
-    /// Leaves the number of live blocks up to each page in `page_ends`, and their total in the outcome.
+    /// Leaves the live blocks and their bytes up to each page in `page_ends`, and fills in the outcome.
     ///
     /// # Safety
-    /// The job's `page_ends`, `partials` and `outcome` must be the heap's own.
+    /// The job's `page_ends` and `partials` must be the heap's own, and its other pointers null or sound.
     pub unsafe fn enqueue_numbering(&self, job: &Job) -> Result<()> {
-        let pages = self.heap.layout().pages.into();
+        let threads = self.heap.layout().page_walkers();
         // SAFETY: as the caller promises. The two steps share a grid, as their scan needs.
         unsafe {
             self.stream().enqueue_fill(job.partials, 0, self.heap.partials_bytes())?;
-            self.enqueue(Step::CountBlocks, pages, job)?;
-            self.enqueue(Step::NumberBlocks, pages, job)
+            self.enqueue(Step::CountBlocks, threads, job)?;
+            self.enqueue(Step::NumberBlocks, threads, job)
         }
     }
 
@@ -63,38 +65,76 @@ impl Turn<'_> {
         }
     }
 
-    /// The list goes straight to host memory, since the device may have none to spare.
-    pub fn list(&self, live_blocks: u64) -> Result<Listing> {
+    /// Blocks until the device has told of each page's holder, and of the first `blocks` blocks. They go
+    /// straight to host memory, since the device may have none to spare.
+    pub fn describe(&self, blocks: u64) -> Result<Described> {
         let (layout, job) = (self.heap.layout(), self.bare_job());
-        let pages_at = live_blocks * size_of::<Block>() as u64;
-        let bytes = pages_at + u64::from(layout.pages) * size_of::<u32>() as u64;
+        let holders_at = blocks * size_of::<Block>() as u64;
+        let kernels_at = holders_at + u64::from(layout.pages) * size_of::<Holder>() as u64;
+        let bytes = kernels_at + if layout.is_checked() { blocks * 2 } else { 0 };
         let mut memory = Pinned::new(self.stream().context(), bytes)?;
         let description = Description {
             page_ends: job.page_ends,
             blocks: memory.address(),
-            block_capacity: live_blocks,
-            slot_bytes: memory.address().offset(pages_at),
+            kernels: memory.address().offset(kernels_at),
+            block_capacity: blocks,
+            holders: memory.address().offset(holders_at),
         };
-        // SAFETY: the memory has room for both lists, and is reclaimed after reading the set has waited.
-        let present = unsafe {
+        // SAFETY: the memory has room for the lists, and is reclaimed after the wait for them.
+        unsafe {
             memory.bytes_mut().fill(0);
             memory.lend();
             self.enqueue_numbering(&job)?;
             self.enqueue(Step::Describe, layout.page_walkers(), &description)?;
-            let present = self.read_set(PRESENT_SET)?;
+            self.stream().synchronize()?;
             memory.reclaim();
-            present
-        };
-        let (blocks, slot_bytes) = memory.bytes().split_at(pages_at as usize);
+        }
+        Ok(Described { memory, holders_at: holders_at as usize, kernels_at: kernels_at as usize })
+    }
+
+    pub fn list(&self, live_blocks: u64) -> Result<Listing> {
+        let (layout, found) = (self.heap.layout(), self.describe(live_blocks)?);
+        let present = self.read_set(PRESENT_SET)?;
         let end = (0..layout.pages).rfind(|&page| present.has(page)).map_or(0, |last| last + 1);
-        let kind = |(page, &slot_bytes)| match slot_bytes {
-            _ if !present.has(page) => Kind::Absent,
-            0 => Kind::Free,
-            WHOLE_PAGES => Kind::Span,
-            _ => Kind::Slab { slot_bytes },
+        let mut last = Holder { pages: 0, slot_bytes: 0 };
+        let kind = |(page, &holder): (u32, &Holder)| {
+            last.pages = last.pages.saturating_sub(1);
+            last = if holder.pages != 0 { holder } else { last };
+            match last {
+                _ if !present.has(page) => Kind::Absent,
+                Holder { pages: 0, .. } => Kind::Free,
+                Holder { slot_bytes: 0, .. } => Kind::Span,
+                Holder { slot_bytes, .. } => Kind::Slab { slot_bytes },
+            }
         };
-        let kinds = (0..end).zip(cast(slot_bytes).unwrap_or_default()).map(kind);
-        Listing::new(layout.arena, 1 << layout.page_shift, kinds, cast(blocks).unwrap_or_default())
+        let kinds = (0..end).zip(found.holders()).map(kind);
+        let mut listing =
+            Listing::new(layout.arena, 1 << layout.page_shift, kinds, found.blocks())?;
+        reserve(&mut listing.kernels, found.kernels().len())?;
+        listing.kernels.extend(found.kernels());
+        Ok(listing)
+    }
+}
+
+pub struct Described {
+    memory: Pinned,
+    holders_at: usize,
+    kernels_at: usize,
+}
+
+impl Described {
+    pub fn blocks(&self) -> &[Block] {
+        cast(&self.memory.bytes()[..self.holders_at]).unwrap_or_default()
+    }
+
+    /// For each page, the slab or span with a live block that starts there, or zeros.
+    pub fn holders(&self) -> &[Holder] {
+        cast(&self.memory.bytes()[self.holders_at..self.kernels_at]).unwrap_or_default()
+    }
+
+    /// Empty unless the heap is checked.
+    pub fn kernels(&self) -> &[u16] {
+        cast(&self.memory.bytes()[self.kernels_at..]).unwrap_or_default()
     }
 }
 
@@ -128,7 +168,7 @@ impl Listing {
             blocks.push(BlockInfo { address, size });
             free_from = end;
         }
-        Ok(Self { page_bytes, pages, blocks })
+        Ok(Self { page_bytes, pages, blocks, kernels: Vec::new() })
     }
 }
 

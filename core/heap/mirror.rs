@@ -3,7 +3,7 @@
 macro_rules! mirrors {
     ($($name:ident { $($field:ident: $type:ty),* })*) => {$(
         #[repr(C)]
-        #[derive(Clone, Copy)]
+        #[derive(Clone, Copy, Debug)]
         pub struct $name {
             $(pub $field: $type,)*
         }

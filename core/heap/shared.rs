@@ -1,5 +1,6 @@
 //! What the clones of a heap share, and what can be asked of it with no driver call.
 
+use super::checks::{Checker, Checking};
 use super::kernels::Kernels;
 use super::order::Order;
 use super::records::geometry::Geometry;
@@ -8,6 +9,7 @@ use crate::driver::memory::DeviceMemory;
 use crate::driver::pinned::HostFlag;
 use crate::driver::reservation::Reservation;
 use crate::driver::stream::Stream;
+use crate::error::Result;
 use crate::types::plain::DevicePtr;
 use crate::types::version::LAYOUT_VERSION;
 use std::fmt;
@@ -23,7 +25,7 @@ pub(super) const REPORT_BYTES: u64 = AUDIT_BYTES.next_multiple_of(128);
 /// every launch through [`Kernel::launch`](crate::Kernel::launch) that uses the heap. The memory is
 /// given back when the last clone and the last module loaded on the heap are gone.
 #[derive(Clone)]
-pub struct Heap(pub(super) Arc<Shared>);
+pub struct Heap(pub(super) Arc<Shared>, pub(super) Option<Stream>);
 
 pub(super) struct Shared {
     pub stream: Stream,
@@ -39,6 +41,7 @@ pub(super) struct Shared {
     pub capacity: AtomicU64,
     pub memory: Memory,
     pub host_flag: HostFlag,
+    pub checker: Option<Checker>,
 }
 
 /// Aligned as a `cuheap::Heap` is.
@@ -48,12 +51,18 @@ pub(super) struct Handle(pub [u8; HANDLE_BYTES]);
 /// What only the holder of the heap's lock may touch.
 pub struct State {
     pub(super) order: Order,
-    /// Kept between packs to the host, for their rows' addresses and offsets.
+    /// Kept between packs to the host and uploads from it, for their index.
     pub index: Option<DeviceMemory>,
 }
 
-pub(super) enum Memory {
-    Fixed { _all: DeviceMemory },
+pub enum Memory {
+    Fixed {
+        _all: DeviceMemory,
+    },
+    /// Fixed, at addresses that were chosen.
+    Placed {
+        _all: Reservation,
+    },
     Growable(Mutex<Reservation>),
 }
 
@@ -81,7 +90,34 @@ impl Heap {
 
     /// The stream on which the heap's own work runs.
     pub fn stream(&self) -> &Stream {
-        &self.0.stream
+        self.1.as_ref().unwrap_or(&self.0.stream)
+    }
+
+    /// The same heap, for work that you order yourself. The operations of the result run on `stream`, and
+    /// wait for nothing else. Launches of a module that it loads are ordered only by their own streams.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) for a stream of another context.
+    ///
+    /// # Safety
+    /// On the device, none of its operations may overlap a kernel that uses the heap, or another
+    /// operation on the heap. That holds for the replays of a graph too.
+    pub unsafe fn unordered(&self, stream: &Stream) -> Result<Self> {
+        stream.check_context(self.0.stream.context(), "heap")?;
+        Ok(Self(self.0.clone(), Some(stream.clone())))
+    }
+
+    /// Whether it was made [`checked`](crate::HeapBuilder::checked).
+    pub fn is_checked(&self) -> bool {
+        self.0.checker.is_some()
+    }
+
+    pub(crate) fn checking(&self) -> Checking {
+        self.0.checker.as_ref().map_or(Checking::Off, |checker| checker.checking)
+    }
+
+    pub(crate) fn can_grow(&self) -> bool {
+        matches!(self.0.memory, Memory::Growable(_))
     }
 
     /// Whether `address` lies among the heap's blocks, in a live one or not. It makes no driver call.

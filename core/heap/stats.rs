@@ -26,7 +26,7 @@ impl Heap {
     /// # Errors
     /// [`Error::ContextLost`](crate::Error::ContextLost) if a kernel has crashed.
     pub fn stats(&self) -> Result<Stats> {
-        self.take_turn()?.stats()
+        self.take_checked_turn()?.stats()
     }
 
     /// Blocks until earlier launches are done, gives the faults, and clears them. No block is freed.

@@ -2,12 +2,16 @@
 
 use super::kernels::Step;
 use super::shared::{Heap, State};
+use crate::driver::memory::DeviceMemory;
+use crate::driver::region::Region;
 use crate::driver::stream::Stream;
 use crate::error::{Error, Result};
 use crate::types::lock::lock;
 use crate::types::plain::Plain;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, MutexGuard};
+
+const KEPT_SCRATCH_BYTES: u64 = 32 << 20;
 
 /// While it lasts no launch is queued, and work on the heap's stream comes after all earlier ones.
 pub struct Turn<'a> {
@@ -30,21 +34,28 @@ impl Heap {
 
     pub(crate) fn take_turn(&self) -> Result<Turn<'_>> {
         let mut state = self.lock_state()?;
-        state.order.join()?;
+        if self.1.is_none() {
+            state.order.join()?;
+        }
         Ok(Turn { heap: self, state })
     }
 
-    /// Lets a launch on `stream` use these heaps. Hold the result until the launch is queued.
+    /// Lets a launch of `kernel` on `stream` use these heaps. Hold the result until the launch is queued.
     pub(crate) fn visit<'a>(
         mut heaps: Vec<&'a Self>,
         stream: &Stream,
+        kernel: &str,
     ) -> Result<Vec<MutexGuard<'a, State>>> {
         // One order of locking, so that two launches cannot wait for each other.
         heaps.sort_by_key(|heap| Arc::as_ptr(&heap.0));
         heaps.dedup_by_key(|heap| Arc::as_ptr(&heap.0));
         let visit = |heap: &'a Self| {
             let mut state = heap.lock_state()?;
-            state.order.admit(stream)?;
+            if heap.1.is_none() {
+                state.order.admit(stream)?;
+            }
+            // SAFETY: the caller has checked the stream's context.
+            unsafe { heap.note_launch(stream.as_raw(), kernel) }?;
             Ok(state)
         };
         heaps.into_iter().map(visit).collect()
@@ -53,7 +64,7 @@ impl Heap {
     fn lock_state(&self) -> Result<MutexGuard<'_, State>> {
         if self.0.calling_user.load(Ordering::Relaxed) == this_thread() {
             return Err(Error::invalid(
-                "a heap cannot be used while one of its packs is delivered",
+                "a heap cannot be used while one of its packs is delivered, or it is being saved",
             ));
         }
         Ok(lock(&self.0.state))
@@ -80,6 +91,29 @@ impl Turn<'_> {
     /// Makes later work on the stream that owns some buffer wait for the turn's work so far.
     pub fn hand_back(&self, owner: &Stream) -> Result<()> {
         self.order(self.stream(), owner)
+    }
+
+    /// `follow` for each region that has an owner.
+    pub fn follow_all(&self, regions: &[Region]) -> Result<()> {
+        regions.iter().filter_map(|it| it.owner).try_for_each(|owner| self.follow(owner))
+    }
+
+    /// `hand_back` likewise.
+    pub fn hand_back_all(&self, regions: &[Region]) -> Result<()> {
+        regions.iter().filter_map(|it| it.owner).try_for_each(|owner| self.hand_back(owner))
+    }
+
+    /// At least `bytes` of device memory, from an earlier turn if it has left enough.
+    pub fn take_scratch(&mut self, bytes: u64) -> Result<DeviceMemory> {
+        match self.state.index.take().filter(|kept| kept.bytes() >= bytes) {
+            Some(kept) => Ok(kept),
+            None => DeviceMemory::new(self.stream().context(), bytes),
+        }
+    }
+
+    /// Keeps it for a later turn, unless it is large.
+    pub fn return_scratch(&mut self, scratch: DeviceMemory) {
+        self.state.index = Some(scratch).filter(|it| it.bytes() <= KEPT_SCRATCH_BYTES);
     }
 
     fn order(&self, first: &Stream, then: &Stream) -> Result<()> {

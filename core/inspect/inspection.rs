@@ -1,5 +1,6 @@
 //! Reads a heap's records, and sums them up.
 
+use super::leaks::Leaks;
 use crate::error::Result;
 use crate::heap::listing::{Kind, Listing, Page};
 use crate::heap::records::validate::REGISTRY_FLAWS;
@@ -17,7 +18,8 @@ pub struct Inspection {
     pub(super) stats: Stats,
     pub(super) page_bytes: u64,
     pub(super) pages: Vec<Page>,
-    blocks: Vec<BlockInfo>,
+    /// All of them.
+    blocks: Leaks,
 }
 
 /// The live blocks of one size class, or all those that take whole pages.
@@ -43,11 +45,11 @@ impl Heap {
     /// [`Error::Corrupt`](crate::Error::Corrupt) if a page's record makes no sense, and
     /// [`Error::AllocationFailed`](crate::Error::AllocationFailed) if the host has no room.
     pub fn inspect(&self) -> Result<Inspection> {
-        let turn = self.take_turn()?;
+        let turn = self.take_checked_turn()?;
         turn.audit(REGISTRY_FLAWS)?;
         let stats = turn.stats()?;
-        let Listing { page_bytes, pages, blocks } = turn.list(stats.live_blocks)?;
-        Ok(Inspection { stats, page_bytes, pages, blocks })
+        let Listing { page_bytes, pages, blocks, kernels } = turn.list(stats.live_blocks)?;
+        Ok(Inspection { stats, page_bytes, pages, blocks: Leaks::new(self, blocks, kernels) })
     }
 }
 
@@ -59,7 +61,17 @@ impl Inspection {
 
     /// Every live block, in address order.
     pub fn blocks(&self) -> &[BlockInfo] {
-        &self.blocks
+        self.blocks.blocks()
+    }
+
+    /// The live blocks as text: a line for each size, with its count and its lowest addresses. It has
+    /// the 20 sizes that take the most bytes, and one line for the rest. On a checked heap it also groups
+    /// them by the kernel that made them. [`Heap::find_leaks`] leaves out those that are still in use.
+    pub fn leaks(&self) -> String {
+        match self.blocks() {
+            [] => "no block is live".into(),
+            _ => self.blocks.to_string(),
+        }
     }
 
     /// Each size class that has a live block, smallest first, and then the spans if there are any.

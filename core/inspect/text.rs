@@ -1,14 +1,7 @@
-//! An inspection's table and its leak listing, as text.
+//! An inspection's table, as text.
 
 use super::inspection::Inspection;
-use crate::types::blocks::BlockInfo;
-use crate::types::plain::DevicePtr;
-use std::cmp::Reverse;
-use std::collections::{HashMap, TryReserveError};
 use std::fmt;
-
-const LISTED_SIZES: usize = 20;
-const LISTED_ADDRESSES: usize = 3;
 
 impl fmt::Display for Inspection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -38,72 +31,6 @@ impl fmt::Display for Inspection {
 fn write_row(f: &mut fmt::Formatter<'_>, cells: [impl fmt::Display; 5]) -> fmt::Result {
     let [slot, blocks, bytes, pages, full] = cells;
     write!(f, "{slot:>5} {blocks:>11} {bytes:>13} {pages:>8} {full:>5}")
-}
-
-impl Inspection {
-    /// The live blocks as text: a line for each size, with its count and its lowest addresses. It has
-    /// the 20 sizes that take the most bytes, and one line for the rest.
-    pub fn leaks(&self) -> String {
-        Leaks(self.blocks()).to_string()
-    }
-}
-
-/// The blocks of one size.
-#[derive(Default)]
-struct Group {
-    count: u64,
-    lowest: [DevicePtr; LISTED_ADDRESSES],
-}
-
-/// A group for each size, those with the most bytes first.
-fn group_by_size(blocks: &[BlockInfo]) -> Result<Vec<(u64, Group)>, TryReserveError> {
-    let (mut by_size, mut groups) = (HashMap::<u64, Group>::new(), Vec::new());
-    for block in blocks {
-        by_size.try_reserve(1)?;
-        let group = by_size.entry(block.size).or_default();
-        if let Some(address) = group.lowest.get_mut(group.count as usize) {
-            *address = block.address;
-        }
-        group.count += 1;
-    }
-    groups.try_reserve_exact(by_size.len())?;
-    groups.extend(by_size);
-    groups.sort_unstable_by_key(|(size, group)| (Reverse(size * group.count), *size));
-    Ok(groups)
-}
-
-struct Leaks<'a>(&'a [BlockInfo]);
-
-impl fmt::Display for Leaks<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.is_empty() {
-            return f.write_str("no block is live");
-        }
-        let Ok(groups) = group_by_size(self.0) else {
-            return write!(
-                f,
-                "{} blocks are live, and the host has no room to list them",
-                self.0.len()
-            );
-        };
-        let (listed, rest) = groups.split_at(groups.len().min(LISTED_SIZES));
-
-        write!(f, "{:>12} {:>11} {:>12}  addresses", "size", "blocks", "bytes")?;
-        for (size, Group { count, lowest }) in listed {
-            let addresses = &lowest[..LISTED_ADDRESSES.min(*count as usize)];
-            write!(f, "\n{size:>12} {count:>11} {:>12} ", size * count)?;
-            addresses.iter().try_for_each(|address| write!(f, " {address}"))?;
-            if *count > addresses.len() as u64 {
-                f.write_str(" ...")?;
-            }
-        }
-        if !rest.is_empty() {
-            let blocks: u64 = rest.iter().map(|(_, group)| group.count).sum();
-            let bytes: u64 = rest.iter().map(|(size, group)| size * group.count).sum();
-            write!(f, "\n{:>12} {blocks:>11} {bytes:>12}", format!("{} more", rest.len()))?;
-        }
-        Ok(())
-    }
 }
 
 /// Bytes in the largest unit that fits, rounded down so that room is never overstated.

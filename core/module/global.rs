@@ -1,6 +1,7 @@
 //! A module's variables.
 
 use super::load::Module;
+use crate::driver::region::Region;
 use crate::driver::stream::Stream;
 use crate::error::{Error, Result};
 use crate::heap::shared::Heap;
@@ -44,6 +45,13 @@ impl Module {
     fn in_order<T>(&self, access: impl FnOnce(&Stream) -> Result<T>) -> Result<T> {
         let _turn = self.0.heap.as_ref().map(Heap::take_turn).transpose()?;
         access(&self.0.stream)
+    }
+}
+
+impl<'a> From<&'a Global> for Region<'a> {
+    fn from(global: &'a Global) -> Self {
+        let owner = Some(&global.module.0.stream);
+        Self { address: global.address, bytes: global.size as u64, owner }
     }
 }
 

@@ -119,7 +119,7 @@ impl Kernel {
             Value::Heap(heap) => Some(*heap),
             _ => None,
         });
-        let _visits = Heap::visit(passed.chain(&self.module.0.heap).collect(), stream)?;
+        let _visits = Heap::visit(passed.chain(&self.module.0.heap).collect(), stream, &self.name)?;
         let mut pointers: Vec<_> = values.iter().map(|value| value.bytes().as_ptr()).collect();
         // SAFETY: the context and the sizes are checked, and the caller vouches for the rest.
         unsafe { self.function.enqueue(stream, shape, self.shared_bytes, &mut pointers) }

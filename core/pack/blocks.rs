@@ -26,7 +26,7 @@ impl<'a> Block<'a> {
     }
 
     /// The whole values from `address` to the block's end.
-    pub(super) fn rest_from<T: Plain>(&self, address: DevicePtr) -> Option<&'a [T]> {
+    pub(crate) fn rest_from<T: Plain>(&self, address: DevicePtr) -> Option<&'a [T]> {
         cast(self.bytes.get(address.0.checked_sub(self.address.0)? as usize..)?)
     }
 }
@@ -38,7 +38,7 @@ impl Blocks {
 
     /// The number of blocks.
     pub fn len(&self) -> usize {
-        self.0.index.sources().len()
+        self.0.index.len()
     }
 
     /// Whether there are no blocks.
@@ -60,8 +60,12 @@ impl Blocks {
     ///
     /// `None` if it pointed into no block, null included, or is misaligned for `T`.
     pub fn resolve<T: Plain>(&self, address: DevicePtr) -> Option<&[T]> {
-        let after = self.0.index.sources().partition_point(|&start| start <= address);
-        self.block(after.checked_sub(1)?).rest_from(address)
+        self.block(self.last_up_to(address)?).rest_from(address)
+    }
+
+    /// The index of the last block that starts at or before `address`.
+    pub(crate) fn last_up_to(&self, address: DevicePtr) -> Option<usize> {
+        self.addresses().partition_point(|&start| start <= address).checked_sub(1)
     }
 
     /// All the blocks, each padded with zeros to a multiple of 16 bytes.
@@ -73,6 +77,11 @@ impl Blocks {
     /// first multiple of 16 from `offsets[i]` on.
     pub fn offsets(&self) -> &[u64] {
         self.0.index.offsets()
+    }
+
+    /// The byte of [`bytes`](Self::bytes) at which each block starts.
+    pub fn starts(&self) -> &[u64] {
+        self.0.index.starts()
     }
 
     /// Where each block was on the device.
@@ -89,7 +98,7 @@ impl Blocks {
         let offsets = self.0.index.offsets();
         let start = offsets[index].checked_next_multiple_of(GRANULE_BYTES);
         let bytes = start.and_then(|at| self.bytes().get(at as usize..offsets[index + 1] as usize));
-        Block { address: self.0.index.sources()[index], bytes: bytes.unwrap_or(&self.bytes()[..0]) }
+        Block { address: self.0.index.source(index), bytes: bytes.unwrap_or(&self.bytes()[..0]) }
     }
 }
 

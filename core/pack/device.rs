@@ -21,9 +21,10 @@ pub struct DeviceResult {
     offsets: Buffer<u64>,
     addresses: Buffer<DevicePtr>,
     validity: Buffer<u8>,
-    outcome: Buffer<Outcome>,
+    pub(super) outcome: Buffer<Outcome>,
     /// That of the heap that was packed last, if all steps of that pack were queued.
-    capacity: Option<u64>,
+    pub(super) capacity: Option<u64>,
+    pub(super) has_padding: bool,
 }
 
 impl DeviceResult {
@@ -39,14 +40,15 @@ impl DeviceResult {
             validity: stream.zeroed(validity_bytes(rows as u64) as usize)?,
             outcome: stream.zeroed(1)?,
             capacity: None,
+            has_padding: false,
         })
     }
 
     /// Blocks until the last pack into this is done, and tells how it went.
     ///
     /// # Errors
-    /// [`Error::TooSmall`] with the room that is needed, [`Error::OutOfMemory`] or [`Error::BadRow`].
-    /// That pack has then freed nothing. [`Error::InvalidArgument`] if no pack has filled this.
+    /// [`Error::TooSmall`] with the room that is needed, or another of those that an
+    /// [`Outcome`](crate::Outcome) can hold. That pack has then freed nothing. [`Error::InvalidArgument`] if no pack has filled this.
     pub fn summary(&self) -> Result<Summary> {
         let capacity = self.capacity.ok_or_else(never_filled)?;
         // SAFETY: the buffer holds one outcome.
@@ -73,12 +75,31 @@ impl DeviceResult {
         &self.validity
     }
 
-    pub(super) fn enqueue_pack(&mut self, heap: &Heap, request: Request) -> Result<()> {
+    /// Queues a pack with a result for each part.
+    pub(super) fn enqueue_pack(
+        all: &mut [&mut Self],
+        heap: &Heap,
+        request: &Request,
+    ) -> Result<()> {
+        let destinations = all.iter().map(|it| it.destination(heap)).collect::<Result<Vec<_>>>()?;
+        let turn = heap.take_turn()?;
+        let jobs = turn.jobs(request)?;
+        // A pack that is queued only in part leaves a good outcome beside stale values.
+        all.iter_mut().for_each(|it| it.capacity = None);
+        // SAFETY: the capacities are the buffers' own, and buffers are aligned and wait before they go.
+        unsafe { Destination::enqueue_pack(&destinations, &turn, jobs, request) }?;
+        for (it, part) in all.iter_mut().zip(&request.parts) {
+            (it.capacity, it.has_padding) = (Some(heap.capacity()), part.is_none());
+        }
+        Ok(())
+    }
+
+    fn destination(&self, heap: &Heap) -> Result<Destination> {
         if self.outcome.stream().raw() != heap.stream().raw() {
             return Err(Error::invalid("the result was made for another stream than the heap's"));
         }
         heap.stream().check_context(self.outcome.stream().context(), "result")?;
-        let to = Destination {
+        Ok(Destination {
             values: self.values.address(),
             bytes: self.values.len() as u64,
             rows: self.addresses.len() as u64,
@@ -86,15 +107,7 @@ impl DeviceResult {
             addresses: self.addresses.address(),
             validity: self.validity.address(),
             outcome: self.outcome.address(),
-        };
-        let turn = heap.take_turn()?;
-        let job = turn.job(request)?;
-        // A pack that is queued only in part leaves a good outcome beside stale values.
-        self.capacity = None;
-        // SAFETY: the capacities are the buffers' own, and buffers are aligned and wait before they go.
-        unsafe { to.enqueue_steps(&turn, job, request) }?;
-        self.capacity = Some(heap.capacity());
-        Ok(())
+        })
     }
 }
 

@@ -2,16 +2,14 @@
 
 use super::index::{Index, Packed, Shape};
 use super::job::Request;
-use super::outcome::judge;
+use super::outcome::{judge, Summary};
 use crate::driver::memory::DeviceMemory;
 use crate::driver::pinned::Pinned;
 use crate::error::{Error, Result};
 use crate::heap::kernels::Step;
 use crate::heap::messages::{Delivery, Job, Outcome, Receipt, GRANULE_BYTES};
 use crate::heap::turn::Turn;
-
-/// An index up to this size stays on the device for the next pack.
-const KEPT_INDEX_BYTES: u64 = 32 << 20;
+use crate::types::plain::DevicePtr;
 
 /// How a result's rows divide. Neither size is zero.
 #[derive(Clone, Copy)]
@@ -26,75 +24,110 @@ impl Units {
     pub const BYTES: Self = Self { element_bytes: 1, unit_bytes: 1 };
 }
 
+/// An index on the device, and what the job that made it found.
+pub struct Indexed {
+    pub job: Job,
+    pub summary: Summary,
+    pub scratch: DeviceMemory,
+    shape: Shape,
+}
+
 impl Turn<'_> {
-    /// Copies, hands the copy to `accept`, and frees only if that succeeds.
-    pub(super) fn pack_to_host<R, E: From<Error>>(
+    /// Copies each part, hands the copies to `accept`, and frees only if that succeeds. There are `units`
+    /// for each part.
+    pub(crate) fn pack_to_host<R, E: From<Error>>(
         &mut self,
-        request: Request,
-        units: Units,
-        accept: impl FnOnce(Packed) -> Result<R, E>,
+        request: &Request,
+        units: &[Units],
+        accept: impl FnOnce(Vec<Packed>) -> Result<R, E>,
     ) -> Result<R, E> {
-        let mut job = self.job(request)?;
-        let shape = Shape::new(match request.column {
-            Some(column) => column.rows,
-            // SAFETY: counting uses only the heap's own scratch, where it leaves the count.
-            None => unsafe {
-                self.enqueue_count(&job)?;
-                self.stream().read_one::<Outcome>(job.outcome)?.rows
-            },
-        });
-        let scratch = match self.state.index.take().filter(|kept| kept.bytes() >= shape.bytes) {
-            Some(kept) => kept,
-            None => DeviceMemory::new(self.stream().context(), shape.bytes)?,
+        let (mut indexes, mut copies) = (Vec::new(), Vec::new());
+        for (job, &units) in self.jobs(request)?.into_iter().zip(units) {
+            let indexed = self.index(job)?;
+            copies.push(self.copy_to_host(&indexed, units, request.whole_index)?);
+            indexes.push(indexed);
+        }
+        let accepted = self.call_user(|| accept(copies))?;
+        if !request.keep {
+            let judged = |it: &Indexed| Job { outcome: DevicePtr::NULL, ..it.job };
+            // Nothing may fail once this is queued. Later work on the heap is ordered after it.
+            // SAFETY: the indexes are still there, and wait before they go.
+            unsafe { self.enqueue_free(&Vec::from_iter(indexes.iter().map(judged))) }?;
+        }
+        indexes.into_iter().for_each(|it| self.return_scratch(it.scratch));
+        Ok(accepted)
+    }
+
+    /// Frees what a drain would, with no copy.
+    pub(super) fn discard(&self, request: &Request) -> Result<()> {
+        let mut jobs = self.jobs(request)?;
+        for job in &mut jobs {
+            // SAFETY: a job with no room writes only its outcome.
+            let outcome = unsafe {
+                self.enqueue_measure(job)?;
+                self.stream().read_one(job.outcome)?
+            };
+            match judge(outcome, self.heap.capacity()) {
+                Ok(_) | Err(Error::TooSmall { .. }) => job.outcome = DevicePtr::NULL,
+                Err(error) => return Err(error),
+            }
+        }
+        // SAFETY: the jobs have nothing but their columns, which outlast the wait.
+        unsafe { self.enqueue_free(&jobs) }?;
+        self.stream().synchronize()
+    }
+
+    /// Blocks until the job has been measured and judged. The index of all blocks may still be queued.
+    pub(crate) fn index(&mut self, mut job: Job) -> Result<Indexed> {
+        (job.row_capacity, job.byte_capacity) = (u64::MAX, u64::MAX);
+        job.ragged = job.outcome.offset(size_of::<Outcome>() as u64);
+        // A column's index is made while it is measured, and that of all blocks afterwards.
+        let early =
+            (job.all_blocks == 0).then(|| self.place_index(job.rows, &mut job)).transpose()?;
+        // SAFETY: the index has the job's capacity, and waits before it goes. The report has room for an
+        // outcome and one more word.
+        let (outcome, ragged) = unsafe {
+            self.enqueue_measure(&job)?;
+            let [outcome @ .., ragged]: [u64; 11] = self.stream().read_one(job.outcome)?;
+            (outcome.into(), ragged)
         };
-        (job.offsets, job.row_capacity) = (scratch.address(), shape.rows);
+        let summary = judge(outcome, self.heap.capacity())?;
+        let scratch = early.map_or_else(|| self.place_index(summary.rows, &mut job), Ok)?;
+        job.byte_capacity = summary.bytes;
+        // SAFETY: as above.
+        unsafe { self.enqueue_list(&job) }?;
+        let shape = Shape::new(job.row_capacity, job.all_blocks != 0 && ragged != 0);
+        Ok(Indexed { job, summary, scratch, shape })
+    }
+
+    fn place_index(&mut self, rows: u64, job: &mut Job) -> Result<DeviceMemory> {
+        let shape = Shape::new(rows, false);
+        let scratch = self.take_scratch(shape.device_bytes())?;
+        (job.offsets, job.row_capacity) = (scratch.address(), rows);
         job.sources = job.offsets.offset(shape.sources_at);
         job.validity = job.offsets.offset(shape.validity_at);
         // The host's validity is made from the sources, so the seals can take the place of this one.
         job.seals = job.validity;
-
-        // SAFETY: the scratch has the index's shape, and waits before it goes.
-        let packed = unsafe { self.copy_to_host(job, shape, units) }?;
-        let accepted = self.call_user(|| accept(packed))?;
-        if !request.keep {
-            // Nothing may fail once this is queued. Later work on the heap is ordered after it.
-            // SAFETY: the index is still there, and waits before it goes.
-            unsafe { self.enqueue_free(&job) }?;
-        }
-        self.state.index = Some(scratch).filter(|scratch| scratch.bytes() <= KEPT_INDEX_BYTES);
-        Ok(accepted)
+        Ok(scratch)
     }
 
-    /// # Safety
-    /// The job's index must be device memory of this shape, until the work is done.
-    unsafe fn copy_to_host(&self, mut job: Job, shape: Shape, units: Units) -> Result<Packed> {
-        job.byte_capacity = u64::MAX;
-        // SAFETY: as the caller promises. No values are written yet.
-        let outcome = unsafe {
-            self.enqueue_measure(&job)?;
-            self.stream().read_one(job.outcome)?
-        };
-        let summary = judge(outcome, self.heap.capacity()).map_err(|error| match error {
-            // The heap listed these blocks itself.
-            Error::BadRow { .. } if job.all_blocks != 0 => overwritten(),
-            other => other,
-        })?;
-
+    fn copy_to_host(&self, indexed: &Indexed, units: Units, is_whole: bool) -> Result<Packed> {
+        let Indexed { mut job, summary, shape, .. } = *indexed;
         let context = self.stream().context();
-        let mut index = Index { memory: Pinned::new(context, shape.bytes)?, shape };
+        let mut index = Index::new(Pinned::new(context, shape.bytes)?, shape, is_whole);
         let mut values = Pinned::new(context, summary.bytes)?;
-        (job.values, job.byte_capacity) = (values.address(), summary.bytes);
+        job.values = values.address();
         values.lend();
         // SAFETY: the values have the size that was measured, and are reclaimed after the wait for them.
         let receipt = unsafe {
             self.enqueue(Step::CopyRowsWarily, summary.bytes / GRANULE_BYTES, &job)?;
-            let receipt = self.deliver_index(job, &mut index, units)?;
+            let receipt = self.deliver_index(job, &mut index, units, is_whole)?;
             values.reclaim();
             receipt
         };
         if receipt.uneven != 0 {
-            // SAFETY: as the caller promises.
-            unsafe { self.deliver_index(job, &mut index, Units::BYTES) }?;
+            // SAFETY: the index is the job's, and the work on it has finished.
+            unsafe { self.deliver_index(job, &mut index, Units::BYTES, is_whole) }?;
             return Err(first_uneven_row(index.offsets(), units.element_bytes));
         }
         Ok(Packed { index, values, faults: summary.faults })
@@ -104,12 +137,27 @@ impl Turn<'_> {
     ///
     /// # Safety
     /// The job's index must be device memory of the same shape, and no queued work may touch `index`.
-    unsafe fn deliver_index(&self, job: Job, index: &mut Index, units: Units) -> Result<Receipt> {
+    unsafe fn deliver_index(
+        &self,
+        job: Job,
+        index: &mut Index,
+        units: Units,
+        is_whole: bool,
+    ) -> Result<Receipt> {
         let (shape, base) = (index.shape, index.memory.address());
         let delivery = Delivery {
             job,
             offsets: base,
+            starts: shape
+                .starts_at
+                .filter(|_| is_whole)
+                .map_or(DevicePtr::NULL, |at| base.offset(at)),
             sources: base.offset(shape.sources_at),
+            progressions: if is_whole {
+                DevicePtr::NULL
+            } else {
+                base.offset(shape.progressions_at)
+            },
             validity: base.offset(shape.validity_at),
             receipt: base.offset(shape.receipt_at),
             element_bytes: units.element_bytes,

@@ -1,71 +1,83 @@
 //! Queues the steps of a pack.
 
 use super::column::Column;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::heap::kernels::Step;
-use crate::heap::messages::{Job, GRANULE_BYTES};
+use crate::heap::messages::{FreedColumn, Freeing, Job, Strided, GRANULE_BYTES, MAX_COLUMNS};
 use crate::heap::turn::Turn;
+use crate::types::plain::zeroed;
 
-/// What a pack is asked to do, wherever its result goes.
-#[derive(Clone, Copy, Debug)]
+/// What a pack is asked to do, wherever its results go.
+#[derive(Clone, Debug)]
 pub struct Request<'a> {
-    /// Without one, it takes every live block.
-    pub column: Option<Column<'a>>,
+    /// One for each result. `None` takes every live block, and is then the only one.
+    pub parts: Vec<Option<Column<'a>>>,
     pub keep: bool,
     pub allow_partial: bool,
+    pub whole_index: bool,
 }
 
 impl<'a> Request<'a> {
-    pub fn drain(column: Option<Column<'a>>) -> Self {
-        Self { column, keep: false, allow_partial: false }
+    pub fn drain(parts: Vec<Option<Column<'a>>>) -> Self {
+        Self { parts, keep: false, allow_partial: false, whole_index: false }
     }
 
-    pub fn snapshot(column: Option<Column<'a>>) -> Self {
-        Self { keep: true, ..Self::drain(column) }
+    pub fn snapshot(part: Option<Column<'a>>) -> Self {
+        Self { keep: true, ..Self::drain(vec![part]) }
     }
 }
 
 impl Turn<'_> {
-    /// A job that has no destination yet.
-    pub(super) fn job(&self, request: Request) -> Result<Job> {
-        let Request { column, allow_partial, .. } = request;
-        let mut job = Job {
-            all_blocks: column.is_none().into(),
-            allow_partial: (allow_partial || self.heap.allows_partial_results()).into(),
-            keep_faults: allow_partial.into(),
-            ..self.bare_job()
-        };
-        if let Some(column) = column {
-            column.check()?;
-            column.buffer.map(|(owner, _)| self.follow(owner)).transpose()?;
-            (job.column, job.stride, job.rows) = (column.address, column.stride, column.rows);
+    /// A job for each part, with no destination yet.
+    pub(crate) fn jobs(&self, request: &Request) -> Result<Vec<Job>> {
+        let count = request.parts.len();
+        if !(1..=MAX_COLUMNS).contains(&count) {
+            return Err(Error::invalid(format!(
+                "a pack takes from 1 to {MAX_COLUMNS} columns, not {count}"
+            )));
         }
-        Ok(job)
+        let job = |part: &Option<Column>| {
+            let mut job = Job {
+                all_blocks: part.is_none().into(),
+                allow_partial: (request.allow_partial || self.heap.allows_partial_results()).into(),
+                keep_faults: request.allow_partial.into(),
+                ..self.bare_job()
+            };
+            let Some(column) = part else { return Ok(job) };
+            column.check()?;
+            self.follow_all(&column.regions())?;
+            (job.column, job.rows) = (column.pointers.at, column.pointers.count);
+            if let Some((lengths, unit)) = column.lengths {
+                (job.lengths, job.length_bytes, job.length_unit) =
+                    (lengths.at, lengths.bytes as u16, unit);
+            }
+            Ok(job)
+        };
+        request.parts.iter().map(job).collect()
     }
 
-    /// Leaves the number of live blocks in the outcome. A column needs no counting.
+    /// Fills in the outcome, and a column's index: its sources, offsets and validity.
     ///
     /// # Safety
     /// Here and in the steps below, which must follow in order, the job's pointers must be to device
     /// memory of the stated capacities that lives until the work is done.
-    pub(super) unsafe fn enqueue_count(&self, job: &Job) -> Result<()> {
-        if job.all_blocks == 0 {
-            return Ok(());
-        }
-        // SAFETY: as the caller promises.
-        unsafe { self.enqueue_numbering(job) }
-    }
-
-    /// Fills in the sources, the offsets, the validity and the rest of the outcome.
     pub(super) unsafe fn enqueue_measure(&self, job: &Job) -> Result<()> {
-        let rows = if job.all_blocks == 0 { job.rows } else { job.row_capacity };
         // SAFETY: as the caller promises. The last two steps share a grid, as their scan needs.
         unsafe {
             if job.all_blocks != 0 {
-                self.enqueue(Step::ListBlocks, self.heap.layout().page_walkers(), job)?;
+                return self.enqueue_numbering(job);
             }
-            self.enqueue(Step::MeasureRows, rows, job)?;
-            self.enqueue(Step::PlaceRows, rows, job)
+            self.enqueue(Step::MeasureRows, job.rows, job)?;
+            self.enqueue(Step::PlaceRows, job.rows, job)
+        }
+    }
+
+    /// Fills in the index of all blocks, if the outcome is good. A column has its own by now.
+    pub(super) unsafe fn enqueue_list(&self, job: &Job) -> Result<()> {
+        match job.all_blocks {
+            0 => Ok(()),
+            // SAFETY: as the caller promises.
+            _ => unsafe { self.enqueue(Step::ListBlocks, self.heap.layout().page_walkers(), job) },
         }
     }
 
@@ -75,13 +87,23 @@ impl Turn<'_> {
         unsafe { self.enqueue(Step::CopyRows, job.byte_capacity / GRANULE_BYTES, job) }
     }
 
-    /// Does nothing unless the outcome is good. It is one launch, so it frees everything or nothing.
-    pub(super) unsafe fn enqueue_free(&self, job: &Job) -> Result<()> {
-        let (step, threads) = match job.all_blocks {
-            0 => (Step::FreeRows, self.heap.layout().row_freers(job.rows)),
-            _ => (Step::FreeAll, self.heap.layout().page_walkers()),
-        };
+    /// Does nothing unless each job that has an outcome has a good one. It is one launch, so it frees
+    /// everything or nothing. A job with no sources frees straight from its column.
+    pub(super) unsafe fn enqueue_free(&self, jobs: &[Job]) -> Result<()> {
+        let (layout, mut freeing) = (self.heap.layout(), zeroed::<Freeing>());
+        for (job, column) in jobs.iter().zip(&mut freeing.columns) {
+            if job.all_blocks != 0 {
+                // SAFETY: as the caller promises.
+                return unsafe { self.enqueue(Step::FreeAll, layout.page_walkers(), job) };
+            }
+            let sources = Strided { first: job.sources, stride: 8 };
+            let pointers = if job.sources.is_null() { job.column } else { sources };
+            *column =
+                FreedColumn { pointers, rows: job.rows, seals: job.seals, outcome: job.outcome };
+            (freeing.count, freeing.keep_faults) = (freeing.count + 1, job.keep_faults.into());
+        }
+        let rows = jobs.iter().map(|job| job.rows).max().unwrap_or(0);
         // SAFETY: as the caller promises.
-        unsafe { self.enqueue(step, threads, job) }
+        unsafe { self.enqueue(Step::FreeRows, layout.row_freers(rows), &freeing) }
     }
 }

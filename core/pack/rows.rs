@@ -26,7 +26,7 @@ impl<T: Plain> Rows<T> {
 
     /// The number of rows, null ones included.
     pub fn len(&self) -> usize {
-        self.addresses().len()
+        self.packed.index.len()
     }
 
     /// Whether there are no rows.
@@ -36,7 +36,9 @@ impl<T: Plain> Rows<T> {
 
     /// A row's values, or `None` if its pointer was null or there is no such row.
     pub fn get(&self, row: usize) -> Option<&[T]> {
-        self.addresses().get(row).filter(|address| !address.is_null())?;
+        self.validity()
+            .get(row / 8)
+            .filter(|&bits| row < self.len() && bits >> (row % 8) & 1 != 0)?;
         self.values().get(self.offsets()[row] as usize..self.offsets()[row + 1] as usize)
     }
 
@@ -121,7 +123,7 @@ mod tests {
 
     /// Two rows that are not null, in 32 bytes.
     fn packed(offsets: [u64; 3]) -> Packed {
-        let (context, shape) = (Simulator::new(0).context().unwrap(), Shape::new(2));
+        let (context, shape) = (Simulator::new(0).context().unwrap(), Shape::new(2, false));
         let [mut memory, mut values] = [shape.bytes, 32].map(|n| Pinned::new(&context, n).unwrap());
         // SAFETY: nothing has been queued.
         unsafe {
@@ -129,7 +131,7 @@ mod tests {
             memory.bytes_mut().fill(0xff);
             memory.bytes_mut()[..24].copy_from_slice(as_bytes(&offsets));
         }
-        Packed { index: Index { memory, shape }, values, faults: Faults::default() }
+        Packed { index: Index::new(memory, shape, false), values, faults: Faults::default() }
     }
 
     #[test]

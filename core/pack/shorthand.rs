@@ -1,16 +1,18 @@
 //! The usual packs, each in one call.
 
 use super::blocks::Blocks;
-use super::builder::AllBlocks;
+use super::builder::Pack;
 use super::column::Column;
 use super::destination::Destination;
 use super::device::DeviceResult;
 use super::host::Units;
 use super::job::Request;
 use super::rows::Rows;
+use super::selection::AllBlocks;
 use crate::driver::buffer::Buffer;
 use crate::error::Result;
 use crate::heap::shared::Heap;
+use crate::heap::turn::Turn;
 use crate::types::plain::Plain;
 
 /// Short forms of [`pack`](Self::pack). Each blocks until earlier launches are done and the result is on
@@ -39,11 +41,11 @@ impl Heap {
     /// # Errors
     /// As for [`drain`](Self::drain).
     pub fn snapshot_with<T: Plain>(&self, roots: &Buffer<T>) -> Result<(Vec<T>, Blocks)> {
-        let mut turn = self.take_turn()?;
+        let mut turn = self.take_checked_turn()?;
         turn.follow(roots.stream())?;
         // SAFETY: the range is the buffer's own.
         let roots = unsafe { turn.stream().read(roots.address(), roots.len()) }?;
-        turn.pack_to_host(Request::snapshot(None), Units::BYTES, |it| Ok((roots, Blocks::new(it))))
+        Ok((roots, turn.snapshot(false)?))
     }
 
     /// Copies a column's rows to the host, in order, and frees their blocks. Other blocks stay.
@@ -96,7 +98,7 @@ impl Heap {
         to: &Destination,
     ) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe { to.enqueue_pack(self, Request::drain(column)) }
+        unsafe { self.pack_any(column).enqueue_into(to) }
     }
 
     /// As [`enqueue_drain_into`](Self::enqueue_drain_into), but it leaves the heap as it is.
@@ -112,6 +114,19 @@ impl Heap {
         to: &Destination,
     ) -> Result<()> {
         // SAFETY: as the caller promises.
-        unsafe { to.enqueue_pack(self, Request::snapshot(column)) }
+        unsafe { self.pack_any(column).keep().enqueue_into(to) }
+    }
+
+    fn pack_any<'a>(&'a self, column: Option<Column<'a>>) -> Pack<'a, AllBlocks> {
+        let mut pack = self.pack(AllBlocks);
+        pack.request.parts = vec![column];
+        pack
+    }
+}
+
+impl Turn<'_> {
+    pub(crate) fn snapshot(&mut self, allow_partial: bool) -> Result<Blocks> {
+        let request = Request { allow_partial, ..Request::snapshot(None) };
+        self.pack_to_host(&request, &[Units::BYTES], |mut all| Ok(Blocks::new(all.remove(0))))
     }
 }

@@ -30,6 +30,11 @@ fn path(symbol: &str) -> Vec<&str> {
     parts
 }
 
+/// What the source calls a symbol, as in `ns::fill`.
+pub fn source_name(symbol: &str) -> String {
+    path(symbol).join("::")
+}
+
 /// The index of the one symbol that is `name`: exactly, with all its namespaces, or with the last few.
 ///
 /// It keeps only a few symbols at a time, however many there are.
@@ -53,7 +58,7 @@ pub fn resolve(name: &str, symbols: &[impl AsRef<str>]) -> Result<usize> {
     }
     let candidates = match matches[..] {
         [only] => return Ok(only),
-        [] => indices().take(MAX_SUGGESTIONS).map(|i| path(symbol(i)).join("::")).collect(),
+        [] => indices().take(MAX_SUGGESTIONS).map(|i| source_name(symbol(i))).collect(),
         _ => matches.iter().map(|&i| symbol(i).into()).collect(),
     };
     Err(Error::UnknownName { name: name.into(), candidates })

@@ -64,6 +64,11 @@ pub(crate) fn as_bytes<T: Plain>(values: &[T]) -> &[u8] {
     unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
 }
 
+pub(crate) fn as_bytes_mut<T: Plain>(values: &mut [T]) -> &mut [u8] {
+    // SAFETY: as above, and any bytes make a `Plain` value.
+    unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) }
+}
+
 /// The whole values that `bytes` starts with, unless it is misaligned or `T` has no size.
 pub(crate) fn cast<T: Plain>(bytes: &[u8]) -> Option<&[T]> {
     let (start, count) = (bytes.as_ptr().cast::<T>(), bytes.len().checked_div(size_of::<T>())?);

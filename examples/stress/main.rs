@@ -4,11 +4,13 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod elder;
+mod ending;
 mod plan;
 mod round;
 
 use clap::Parser;
 use cuheap::support::{self, Backend, Fallible};
+use cuheap::Heap;
 use round::{Arena, Outcome};
 use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime};
@@ -33,6 +35,9 @@ struct Options {
     /// Stops early, once this many operations have been checked
     #[arg(long)]
     operations: Option<u64>,
+    /// Makes the two heaps checked. Any report of theirs is an error
+    #[arg(long)]
+    check: bool,
 }
 
 fn main() -> ExitCode {
@@ -55,10 +60,9 @@ fn run(options: &Options, seed: u64, total: &mut Outcome) -> Fallible {
     let backend = Backend::choose(seed)?;
     let bytes = options.heap.unwrap_or(if backend.is_gpu() { 1 << 30 } else { 4 << 20 });
     println!("backend: {backend}\nstarting with seed {seed}, on two heaps of {bytes} bytes");
-    let [mut first, mut second] = [
-        Arena::new(&backend, bytes, false, options.stretch)?,
-        Arena::new(&backend, bytes, true, options.stretch)?,
-    ];
+    let heap = if options.check { Heap::builder(bytes).checked() } else { Heap::builder(bytes) };
+    let mut first = Arena::new(&backend, heap, options.stretch)?;
+    let mut second = Arena::new(&backend, heap.growable(bytes), options.stretch)?;
     let mut elder = elder::Elder::new(&backend, bytes)?;
 
     let (start, mut random) = (Instant::now(), plan::Random(seed));

@@ -6,6 +6,8 @@ use cuheap::Plain;
 
 /// What a cell has room to record.
 const MAX_SIZE: u64 = (1 << 27) - 1;
+/// What a checked heap adds to a block that has no alignment of its own.
+const GUARD_BYTES: u32 = 64;
 /// Rounds of blocks up to this size make the most operations a second.
 const QUICK_SIZE: u32 = 128;
 
@@ -68,11 +70,12 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    pub fn choose(random: &mut Random, pages: Pages, budget: Budget) -> Self {
+    pub fn choose(random: &mut Random, pages: Pages, budget: Budget, is_checked: bool) -> Self {
         let (capacity, has_wide_slabs) =
             (pages.count * pages.bytes, pages.allow_wide_slabs(pages.count));
         let mut plan = Plan { seed: random.bits(), ..Plan::default() };
         let kind = random.below(10);
+        let guards = |align: u32| if is_checked { GUARD_BYTES + align } else { 0 };
         // How many blocks may be live at once: half in cells, and half in threads' hands.
         let (blocks, may_run_out) = match kind {
             // Small blocks that could take a third of the heap at worst.
@@ -80,7 +83,10 @@ impl Scenario {
                 plan.high = 16 * random.magnitude(256) as u32;
                 plan.skew = random.below(4) as u32;
                 plan.max_align = 64.min(plan.high.next_power_of_two());
-                (capacity / 3 / u64::from(plan.high + plan.max_align), capacity < 2 << 20)
+                (
+                    capacity / 3 / u64::from(plan.high + plan.max_align + guards(plan.max_align)),
+                    capacity < 2 << 20,
+                )
             }
             // Any size up to many MiB, but so few that however they lie, a gap is wide enough.
             6 => {
@@ -89,7 +95,8 @@ impl Scenario {
                 plan.max_align = plan.high.next_power_of_two() / 8;
                 // Each block keeps its slab or its pages, and may have a gap before it that is too short.
                 let slab = if has_wide_slabs { WIDEST_SLAB } else { 1 } * pages.bytes;
-                let span = u64::from(plan.high + plan.max_align) + pages.bytes;
+                let span =
+                    u64::from(plan.high + plan.max_align + guards(plan.max_align)) + pages.bytes;
                 (capacity / (span.max(slab) + span), false)
             }
             // More than fits.
@@ -106,8 +113,8 @@ impl Scenario {
                     (2 * capacity / budget.cells + random.magnitude(2048)).min(MAX_SIZE) as u32;
                 if has_wide_slabs {
                     // Other sizes may fit a wide slab more often than its pages, once it has emptied.
-                    let slot = plan.high.next_power_of_two();
-                    plan.high = slot - 1 - random.below((slot / 8).into()) as u32;
+                    let slot = (plan.high + 2 * guards(0)).next_power_of_two();
+                    plan.high = slot - guards(0) - 1 - random.below((slot / 8).into()) as u32;
                 }
                 (plan.low, plan.free_first) = (plan.high, 1);
                 (2 * capacity / u64::from(plan.high) + 64, false)

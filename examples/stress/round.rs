@@ -1,10 +1,10 @@
 //! One round on one heap: two launches at once, and then a check of all that they left.
 
+use crate::ending::Ending;
 use crate::plan::{Budget, Plan, Random, Scenario};
-use cuheap::support::pattern::is_painted;
 use cuheap::support::room::Pages;
 use cuheap::support::{source, Backend, Fallible, Source};
-use cuheap::{Argument, Buffer, DevicePtr, Heap, Module, Stream};
+use cuheap::{Argument, Buffer, DevicePtr, Heap, HeapBuilder, Module, Stream};
 
 static KERNELS: Source = source!("examples/kernels", "stress");
 
@@ -45,17 +45,14 @@ pub struct Arena {
 pub struct Round<'a> {
     arena: &'a Arena,
     scenario: Scenario,
-    ending: u64,
+    ending: Ending,
 }
 
 impl Arena {
-    pub fn new(backend: &Backend, bytes: u64, growable: bool, stretch: u32) -> Fallible<Self> {
+    pub fn new(backend: &Backend, heap: HeapBuilder, stretch: u32) -> Fallible<Self> {
         let streams = [backend.context.stream()?, backend.context.stream()?];
         let budget = Budget { stretch, ..if backend.is_gpu() { GPU_BUDGET } else { SIM_BUDGET } };
-        let heap = match growable {
-            true => Heap::growable(&streams[0], bytes, bytes)?,
-            false => Heap::new(&streams[0], bytes)?,
-        };
+        let heap = heap.build(&streams[0])?;
         heap.allow_partial_results(true);
         let (cells, column) =
             (streams[0].zeroed(budget.cells as usize)?, streams[0].zeroed(budget.cells as usize)?);
@@ -69,7 +66,8 @@ impl Arena {
     }
 
     pub fn start(&mut self, random: &mut Random) -> Fallible<Round<'_>> {
-        let mut scenario = Scenario::choose(random, Pages::of(&self.heap), self.budget);
+        let mut scenario =
+            Scenario::choose(random, Pages::of(&self.heap), self.budget, self.heap.is_checked());
         scenario.plan.anchor = self.anchor.0;
         let Scenario { plan, threads, .. } = scenario;
         self.tallies.clear()?;
@@ -85,7 +83,7 @@ impl Arena {
             let (name, count) = if salt == 0 { ("storm", 4) } else { ("header_storm", 5) };
             self.launch(name, salt as usize, threads, block, &arguments[..count])?;
         }
-        Ok(Round { arena: self, scenario, ending: random.below(6) })
+        Ok(Round { arena: self, scenario, ending: Ending::choose(random) })
     }
 
     fn launch(
@@ -126,7 +124,7 @@ impl Round<'_> {
         if left.faults != Default::default() {
             heap.reset()?;
         }
-        if self.ending == 2 {
+        if self.ending == Ending::FreeAndShrink {
             heap.shrink_to(heap.max_capacity() / 8 * 7)?;
             heap.grow(heap.max_capacity() - heap.capacity())?;
         }
@@ -156,7 +154,8 @@ impl Round<'_> {
     /// Frees what is left. For a drain, gives the number of blocks, and how many of them were damaged.
     fn empty(&self) -> Fallible<(Option<u64>, u64)> {
         let (arena, plan) = (self.arena, self.scenario.plan);
-        let column = if self.ending < 2 { arena.column.address() } else { DevicePtr::NULL };
+        let column =
+            if self.ending.leaves_blocks() { arena.column.address() } else { DevicePtr::NULL };
         arena.launch(
             "empty_cells",
             0,
@@ -164,31 +163,10 @@ impl Round<'_> {
             256,
             &[&plan, &arena.cells, &column, &second(&arena.tallies)],
         )?;
-        let is_damaged = |address: DevicePtr, bytes: &[u8]| {
-            !is_painted(
-                bytes,
-                plan.seed.wrapping_add(address.0.wrapping_mul(31)).wrapping_add(bytes.len() as u64),
-            )
-        };
-        let damage: Vec<_> = match self.ending {
-            0 => arena
-                .heap
-                .drain()?
-                .iter()
-                .map(|block| is_damaged(block.address, block.bytes))
-                .collect(),
-            1 => {
-                // SAFETY: the kernel above, on the heap's stream, has written that many pointers.
-                let rows = arena.heap.drain_rows::<u8>(unsafe {
-                    cuheap::Column::from_raw(column, 8, plan.cells.into())
-                })?;
-                rows.iter()
-                    .zip(rows.addresses())
-                    .filter_map(|(row, &address)| Some(is_damaged(address, row?)))
-                    .collect()
-            }
-            _ => return Ok((None, 0)),
-        };
-        Ok((Some(damage.len() as u64), damage.iter().filter(|&&damaged| damaged).count() as u64))
+        // SAFETY: the kernel above, on the heap's stream, has written that many pointers if they are used.
+        let column = unsafe { cuheap::Column::from_raw(column, 8, plan.cells.into()) };
+        let damage = self.ending.run(&arena.heap, column, plan.seed)?;
+        let damaged = damage.iter().flatten().filter(|&&damaged| damaged).count() as u64;
+        Ok((damage.map(|all| all.len() as u64), damaged))
     }
 }

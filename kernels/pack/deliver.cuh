@@ -16,10 +16,21 @@ struct Receipt {
   u32 uneven; // Some row is no multiple of `element_bytes`.
 };
 
+// The addresses of 32 rows, if they lie at even steps, as a warp's blocks of one class do. The host
+// then gets only this, since the bus is what limits a drain of small blocks.
+struct Progression {
+  u64 first;
+  u64 step; // `uneven_steps` if the rows' sources were sent one by one.
+};
+
+constexpr u64 uneven_steps = ~0ull;
+
 struct Delivery {
   Job job; // Its capacities are the result's exact sizes.
   u64 *offsets;
+  u64 *starts; // Null, or for each block its offset with the padding.
   u64 *sources;
+  Progression *progressions; // If null, every source is sent.
   u32 *validity;
   Receipt *receipt;
   u64 element_bytes;
@@ -28,26 +39,33 @@ struct Delivery {
 
 // Whether `source` and `offset`, as read from the index, are what measuring found for `row`.
 CUHEAP_DEVICE bool row_is_sound(Layout heap, const Job &job, u64 row, u64 source, u64 offset) {
-  const Block block = block_at(heap, reinterpret_cast<const void *>(source));
-  if (source != 0 && block.start == nullptr) return false;
-  if (job.offsets[row + 1] != pad(offset, padding(job)) + bytes_from(block, source)) return false;
-  if (!job.all_blocks) return source == column_entry(job, row);
+  const Measured found = measure_row(heap, job, row, source);
+  if (found.flaw != no_row || job.offsets[row + 1] != pad(offset, padding(job)) + found.size)
+    return false;
+  if (!job.all_blocks) return source == job.column.get<u64>(row);
   // As many rising starts as there are live blocks can only be all of them.
-  return source == reinterpret_cast<u64>(block.start) &&
-         source > (row == 0 ? 0 : job.sources[row - 1]);
+  const u8 *const start = reinterpret_cast<const u8 *>(source);
+  return block_at(heap, start).start == start && source > (row == 0 ? 0 : job.sources[row - 1]);
 }
 
-// Called by a whole thread block, for the rows from `first_row` on. One store sends all its words,
-// since each store to the host has a price of its own.
-CUHEAP_DEVICE void deliver_validity(const Delivery &to, u64 first_row, bool valid) {
+// Called by a whole warp.
+CUHEAP_DEVICE Progression progression_of(u64 source) {
+  const u64 first = shuffle(all_lanes, source, 0), step = shuffle(all_lanes, source, 1) - first;
+  return {first, any_lane(all_lanes, source != first + lane_id() * step) ? uneven_steps : step};
+}
+
+// Called by a whole thread block, for the rows from `first_row` on. One store sends the values of
+// all its warps, since each store to the host has a price of its own.
+template <class T> CUHEAP_DEVICE void send_per_warp(T *to, u64 first_row, u64 rows, T value) {
   constexpr u32 warps = pack_threads / warp_lanes;
-  __shared__ u32 words[warps];
-  const u32 word = ballot(all_lanes, valid);
-  sync_thread_block(); // The last round's words have been read.
-  if (lane_id() == 0) words[threadIdx.x / warp_lanes] = word;
+  __shared__ T values[warps];
+  sync_thread_block(); // The last round's have been read.
+  if (lane_id() == 0) values[threadIdx.x / warp_lanes] = value;
   sync_thread_block();
-  if (threadIdx.x < warps && first_row + threadIdx.x * warp_lanes < to.job.row_capacity)
-    to.validity[first_row / warp_lanes + threadIdx.x] = words[threadIdx.x];
+  constexpr u32 words = sizeof(T) / sizeof(u32);
+  if (threadIdx.x < warps * words && first_row + threadIdx.x / words * warp_lanes < rows)
+    reinterpret_cast<u32 *>(to + first_row / warp_lanes)[threadIdx.x] =
+        reinterpret_cast<const u32 *>(values)[threadIdx.x];
 }
 
 CUHEAP_DEVICE void deliver_index(Layout heap, const Delivery &to) {
@@ -64,10 +82,14 @@ CUHEAP_DEVICE void deliver_index(Layout heap, const Delivery &to) {
     if (row == rows) sound &= pad(offset, padding(job)) == job.byte_capacity;
     if (row < rows) sound &= row_is_sound(heap, job, row, source, offset);
     even &= offset % to.element_bytes == 0;
-    if (row < rows) to.sources[row] = source;
     if (row <= rows) to.offsets[row] = offset / to.unit_bytes;
+    if (row < rows && to.starts != nullptr) to.starts[row] = pad(offset, padding(job));
+    const Progression progression = progression_of(source);
+    if (row < rows && (to.progressions == nullptr || progression.step == uneven_steps))
+      to.sources[row] = source;
+    if (to.progressions != nullptr) send_per_warp(to.progressions, first_row, rows, progression);
     if (job.all_blocks) continue;
-    deliver_validity(to, first_row, source != 0);
+    send_per_warp(to.validity, first_row, rows, ballot(all_lanes, source != 0));
     const u32 seal = seal_of(source);
     if (row < rows && lane_id() == 0) job.seals[row / warp_lanes] = seal;
   }

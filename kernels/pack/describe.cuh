@@ -1,33 +1,42 @@
 // Tells the host every live block, and what each page holds, so that it need decode no record.
 #pragma once
 
-#include "list.cuh"
+#include "number.cuh"
 
 namespace cuheap {
 namespace detail {
 
-// In place of a slot's size, for the pages of a span.
-constexpr u32 whole_pages = ~0u;
+// A slab or a span that has a live block.
+struct Holder {
+  u32 pages;
+  u32 slot_bytes; // Zero for a span.
+};
 
 // The blocks have been counted and numbered.
 struct Description {
-  const u64 *page_ends;
+  const PageEnd *page_ends;
   Block *blocks; // In address order.
+  u16 *kernels;  // On a checked heap, the one that made each block.
   u64 block_capacity;
-  u32 *slot_bytes; // For each page. It starts out zeroed, and stays so where no block is live.
+  Holder *holders; // For each page, that which starts there. They start out zeroed.
 };
 
 CUHEAP_DEVICE void describe(Layout heap, const Description &to) {
-  for_each_used_page(heap, [&](u32 page, PageState state) {
-    const u64 first = blocks_before(to.page_ends, page);
-    if (first == to.page_ends[page]) return;
-    for_each_block_of(heap, page, state, [&](Block block, u32 number) {
-      if (first + number < to.block_capacity) to.blocks[first + number] = block;
-    });
+  for_each_numbered_page(heap, to.page_ends, [&](u32 page, PageState state, PageEnd before) {
     const u32 pages =
         state.starts_slab() ? state.width() : span_pages(heap, *span_size(heap, page));
-    for (u32 i = lane_id(); i < smaller(pages, heap.pages - page); i += warp_lanes)
-      to.slot_bytes[page + i] = state.starts_slab() ? slot_bytes(state.size_class()) : whole_pages;
+    if (lane_id() == 0)
+      to.holders[page] = {pages, state.starts_slab() ? slot_bytes(state.size_class()) : 0};
+    if (to.block_capacity == 0) return;
+    for_each_raw_block(heap, page, state, [&](Block raw) {
+      const Block block = block_within(heap, raw);
+      const u32 live = ballot(all_lanes, block.start != nullptr);
+      const u64 row = before.blocks + count_bits(live & lanes_below());
+      before.blocks += count_bits(live);
+      if (block.start == nullptr || row >= to.block_capacity) return;
+      to.blocks[row] = block;
+      if (is_checked(heap)) to.kernels[row] = u16(Label::at(raw.start).kernel());
+    });
   });
 }
 

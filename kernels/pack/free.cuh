@@ -49,27 +49,63 @@ CUHEAP_OUTLINED void release_around(BareLayout bare, const void *address) {
   release(heap, block_around(heap, Place(heap, address)).start, BadFree::ignore);
 }
 
-// The first thread blocks flush the cursors, and the last take the first rows, so that with few
-// rows none does both.
-CUHEAP_DEVICE void free_rows(Layout heap, const Job &job) {
+// Called by a whole warp. Frees the blocks that the lanes' pointers lie in. A block that two rows
+// share is freed by one of them, and is no bad free of the other's.
+CUHEAP_DEVICE void release_rows(Layout heap, u64 pointer) {
+  const void *const source = reinterpret_cast<void *>(pointer);
+  // Nearly every row is the start of a slot.
+  const Place place(heap, source);
+  const bool is_start = place.shape.is_slab() && place.byte == 0;
+  release(heap, is_start ? source : nullptr, BadFree::ignore);
+  if (source != nullptr && !is_start) release_around(heap, source);
+}
+
+constexpr u32 max_columns = 8;
+
+struct FreedColumn {
+  Strided pointers;
+  u64 rows;
+  const u32 *seals; // As in `Job`.
+  Outcome *outcome; // Null if the host has judged it.
+};
+
+struct Freeing {
+  FreedColumn columns[max_columns];
+  u32 count;
+  u32 keep_faults;
+};
+
+// Frees the rows of all the columns, or of none. The first thread blocks flush the cursors, and the
+// last take the first rows, so that with few rows none does both.
+CUHEAP_DEVICE void free_rows(Layout heap, const Freeing &job) {
+  bool is_packed = true;
+  for (u32 i = 0; i < job.count; ++i)
+    is_packed &= job.columns[i].outcome == nullptr || job.columns[i].outcome->status == packed;
+  if (!is_packed) {
+    Outcome *const outcome = grid_thread() < job.count ? job.columns[threadIdx.x].outcome : nullptr;
+    if (outcome != nullptr && outcome->status == packed) outcome->status = other_column;
+    return;
+  }
+  if (!job.keep_faults) clear_faults(heap);
   // Slabs that only a cursor keeps would otherwise cut up the runs that the next job's spans need.
   flush_each_cursor(heap);
-  const u64 rounds_end = pad(job.rows, warp_lanes - 1);
-  for (u64 row = u64(gridDim.x - 1 - blockIdx.x) * pack_threads + threadIdx.x; row < rounds_end;
-       row += grid_threads()) {
-    const void *const source =
-        row < job.rows ? reinterpret_cast<void *>(job.sources[row]) : nullptr;
-    sync_lanes(all_lanes);
-    // Sources that were overwritten since their delivery could name blocks that nobody has a copy
-    // of. Leaving the delivered ones live loses nothing.
-    if (job.seals && seal_of(reinterpret_cast<u64>(source)) != job.seals[row / warp_lanes])
-      continue;
-    // A block that two rows share is freed by one of them, and is no bad free of the other's.
-    // Nearly every row is the start of a slot.
-    const Place place(heap, source);
-    const bool is_start = place.shape.is_slab() && place.byte == 0;
-    release(heap, is_start ? source : nullptr, BadFree::ignore);
-    if (source != nullptr && !is_start) release_around(heap, source);
+  for (u32 i = 0; i < job.count; ++i) {
+    const FreedColumn &column = job.columns[i];
+    const auto pointer_of = [&](u64 row) {
+      return row < column.rows ? column.pointers.get<u64>(row) : 0;
+    };
+    u64 row = u64(gridDim.x - 1 - blockIdx.x) * pack_threads + threadIdx.x;
+    // Each load is under way during the free before it.
+    for (u64 next = pointer_of(row); row < pad(column.rows, warp_lanes - 1);
+         row += grid_threads()) {
+      const u64 pointer = next;
+      next = pointer_of(row + grid_threads());
+      sync_lanes(all_lanes);
+      // Sources that were overwritten since their delivery could name blocks that nobody has a copy
+      // of. Leaving the delivered ones live loses nothing.
+      if (column.seals == nullptr || seal_of(pointer) == column.seals[row / warp_lanes])
+        release_rows(heap, pointer);
+    }
   }
 }
 
@@ -99,6 +135,11 @@ CUHEAP_DEVICE void wipe(Layout heap) {
   });
 
   Control &control = *heap.control;
+  if (is_checked(heap)) {
+    Checks &checks = control.checks.value;
+    for (u64 i = grid_thread(); i <= checks.cell_mask; i += grid_threads()) checks.cells[i] = 0;
+    if (grid_thread() == 0) checks.is_closed = 0;
+  }
   if (grid_thread() <= max_align_shift) control.verdicts[grid_thread()] = Verdict::unknown;
   if (grid_thread() <= heap.stripe_mask) *gate_part(heap, threadIdx.x) = 0;
   if (grid_thread() < counter_parts) {

@@ -34,12 +34,17 @@ struct Add {
   template <class T> CUHEAP_DEVICE T operator()(T a, T b) const { return a + b; }
 };
 
+// Called by a whole warp. The sum of all its lanes' values.
+template <class T> CUHEAP_DEVICE T sum_warp(T value) {
+  return shuffle(all_lanes, scan_warp(value, Add()), warp_lanes - 1);
+}
+
 // Called by a whole warp. A hash of all its lanes' `source`, which is the same in each lane.
 CUHEAP_DEVICE u32 seal_of(u64 source) {
   constexpr u64 odd = 0x9e3779b97f4a7c15ull;
   const u64 mixed = (source + lane_id()) * odd;
   const u32 hash = static_cast<u32>((mixed ^ mixed >> 32) * odd >> 32);
-  return shuffle(all_lanes, scan_warp(hash, Add()), warp_lanes - 1);
+  return sum_warp(hash);
 }
 
 struct Least {
@@ -66,25 +71,35 @@ template <class Combine> CUHEAP_DEVICE Scanned scan_thread_block(u64 value, Comb
   return scanned;
 }
 
-// The sum of the first `chunks` chunks.
-CUHEAP_DEVICE u64 sum_partials(const Partial *partials, u32 chunks) {
+// One member of the first `chunks` partials, added up.
+CUHEAP_DEVICE u64 sum_partials(const Partial *partials, u64 Partial::*member, u32 chunks) {
   u64 sum = 0;
-  for (u32 i = threadIdx.x; i < chunks; i += pack_threads) sum += partials[i].sum;
+  for (u32 i = threadIdx.x; i < chunks; i += pack_threads) sum += partials[i].*member;
   return scan_thread_block(sum, Add()).total;
 }
 
-// Turns each size into the offset at which it ends, when each start is rounded up by `mask`.
-CUHEAP_DEVICE void scan_sizes(u64 *sizes, u64 items, const Partial *partials, u64 mask) {
+// Replaces each of some values, which lie `stride` words apart, with the sum up to and including
+// it. The partials' `member` has each chunk's sum.
+CUHEAP_DEVICE void scan_values(u64 *values, u32 stride, u64 items, const Partial *partials,
+                               u64 Partial::*member) {
+  // Each thread takes a few neighbours, so that a thread block scans seldom.
+  constexpr u32 batch = 4;
   const Chunk chunk(items);
   if (chunk.begin == chunk.end) return;
-  const auto size_at = [&](u64 i) { return i < smaller(items, chunk.end) ? sizes[i] : 0; };
-  // Each load is under way during the scan before it.
-  u64 next = size_at(chunk.begin + threadIdx.x), before = sum_partials(partials, blockIdx.x);
-  for (u64 i = chunk.begin + threadIdx.x; i < chunk.end; i += pack_threads) {
-    const u64 size = next;
-    next = size_at(i + pack_threads);
-    const Scanned scanned = scan_thread_block(pad(size, mask), Add());
-    if (i < items) sizes[i] = before + scanned.inclusive - pad(size, mask) + size;
+  const u64 end = smaller(items, chunk.end);
+  u64 before = 0;
+  for (u64 base = chunk.begin; base < chunk.end; base += pack_threads * batch) {
+    const u64 first = base + threadIdx.x * batch;
+    u64 own[batch], sum = 0;
+#pragma unroll
+    for (u32 i = 0; i < batch; ++i) own[i] = first + i < end ? values[(first + i) * stride] : 0;
+    if (base == chunk.begin) before = sum_partials(partials, member, blockIdx.x);
+#pragma unroll
+    for (u32 i = 0; i < batch; ++i) own[i] = sum += own[i];
+    const Scanned scanned = scan_thread_block(sum, Add());
+#pragma unroll
+    for (u32 i = 0; i < batch; ++i)
+      if (first + i < end) values[(first + i) * stride] = before + scanned.inclusive - sum + own[i];
     before += scanned.total;
   }
 }

@@ -16,6 +16,7 @@ enum Flaw : u32 {
   page_owner,
   stray_bit,
   slot_size,
+  reach,
   // With none of the above, the live blocks can be listed.
   cursor_state,
   cursor_target,
@@ -25,7 +26,6 @@ enum Flaw : u32 {
   list_membership,
   stray_member,
   set_summary,
-  reach,
   surplus_count,
   pool_count,
   present_count,

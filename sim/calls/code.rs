@@ -1,6 +1,7 @@
 //! Driver calls that link, load and launch.
 
 use super::{put, put_text};
+use crate::simulated::capture::MODE;
 use crate::simulated::device::{in_context, new_handle, outside_capture, Device, Link, Module};
 use crate::simulated::image;
 use crate::simulated::memory::Kind;
@@ -88,7 +89,10 @@ pub extern "C" fn destroy_link(handle: CUlinkState) -> CUresult {
 }
 
 pub unsafe extern "C" fn load(out: *mut CUmodule, image: *const c_void) -> CUresult {
-    outside_capture(|device| {
+    in_context(|device| {
+        if MODE.get() != CU_STREAM_CAPTURE_MODE_RELAXED {
+            device.captures.forbid()?;
+        }
         // SAFETY: the caller passes PTX, or what `complete_link` gave; both end in a NUL.
         let text = unsafe { CStr::from_ptr(image.cast()) }.to_string_lossy();
         let object = image::load(&text).or(Err(CUresult::SHARED_OBJECT_INIT_FAILED))?;

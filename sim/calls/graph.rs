@@ -1,6 +1,7 @@
 //! Driver calls that capture a stream, and replay the graph.
 
 use super::put;
+use crate::simulated::capture::MODE;
 use crate::simulated::device::{in_context, new_handle, DEFAULT_STREAM};
 use crate::sys::*;
 use std::ffi::c_uint;
@@ -10,6 +11,13 @@ pub extern "C" fn begin_capture(stream: CUstream, _mode: c_uint) -> CUresult {
         DEFAULT_STREAM => Err(CUresult::STREAM_CAPTURE_UNSUPPORTED),
         stream => device.captures.begin(stream),
     })
+}
+
+/// It is a call on no device, so it is not counted.
+pub unsafe extern "C" fn exchange_mode(mode: *mut c_uint) -> CUresult {
+    // SAFETY: the caller passes a mode, which is also the place for the old one.
+    unsafe { *mode = MODE.replace(*mode) };
+    CUresult::SUCCESS
 }
 
 /// Gives the status and the id, and nothing of the graph.

@@ -33,11 +33,13 @@ pub unsafe extern "C" fn reserve(
     out: *mut CUdeviceptr,
     bytes: usize,
     align: usize,
-    _hint: CUdeviceptr,
+    hint: CUdeviceptr,
     _flags: u64,
 ) -> CUresult {
     // SAFETY: the caller passes a place for the result.
-    outside_capture(|device| unsafe { put(out, device.memory.reserved.reserve(bytes, align)?) })
+    outside_capture(|device| unsafe {
+        put(out, device.memory.reserved.reserve(bytes, align, hint)?)
+    })
 }
 
 pub extern "C" fn free(address: CUdeviceptr, bytes: usize) -> CUresult {

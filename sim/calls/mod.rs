@@ -90,6 +90,7 @@ pub static API: Api = Api {
     cuStreamGetCaptureInfo_v2: graph::capture_info,
     cuCtxGetId: context::id,
     cuCtxGetCurrent: context::current,
+    cuThreadExchangeStreamCaptureMode: graph::exchange_mode,
     cuStreamBeginCapture_v2: graph::begin_capture,
     cuStreamEndCapture: graph::end_capture,
     cuGraphInstantiateWithFlags: graph::instantiate,

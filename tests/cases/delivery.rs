@@ -208,7 +208,7 @@ fn an_element_size_may_be_known_only_at_run_time(backend: &Backend) {
     let mut model = Model::new(backend, MIB);
     let blocks = model.allocate([12, 0, 36, 18]);
     let column = model.stream.upload(&blocks).unwrap();
-    let pack = |bytes| model.heap.pack(column.column(0)).multiple_of(bytes);
+    let pack = |bytes| model.heap.pack(column.column(0).multiple_of(bytes));
     assert_error(pack(12).to_host::<u8>(), &["row 3 has 18 bytes", "12-byte"]);
     assert_error(pack(0).to_host::<u8>(), &["above 0", "not 0"]);
     assert_error(pack(3).to_host::<u16>(), &["multiple of 2", "not 3"]);

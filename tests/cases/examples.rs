@@ -1,7 +1,7 @@
 //! The example programs, run as a user runs them.
 
 use crate::harness::{example, text, Folder};
-use crate::LANGUAGE;
+use crate::{FAULTS, LANGUAGE};
 use cuheap::support::Backend;
 use std::process::Command;
 
@@ -11,6 +11,9 @@ cases! {
         the_backend_can_be_forced,
         own_kernel_dumps_rows_and_counts_leaks,
         own_kernel_fails_with_the_librarys_message,
+        own_kernel_can_check_the_heap,
+        checkpoint_restores_in_another_process,
+        a_checkpoint_that_cannot_be_written_leaves_the_last,
         stress_finds_no_error,
         sizes_take_binary_units,
         every_example_prints_its_error_as_a_message,
@@ -89,9 +92,68 @@ fn own_kernel_fails_with_the_librarys_message(backend: &Backend) {
     }
 }
 
+fn own_kernel_can_check_the_heap(backend: &Backend) {
+    let folder = Folder::new();
+    let file = match backend.is_gpu() {
+        true => folder.write("faults.ptx", FAULTS.ptx),
+        false => folder.write("faults.cu", include_str!("../kernels/faults.cu")),
+    };
+    let check = |rows| {
+        run(Command::new(example("own_kernel")).arg(&file).args(["overrun_rows", rows, "--check"]))
+    };
+    let (succeeded, printed) = check("2");
+    assert!(succeeded && printed.contains("rows: 2, null: 0, bytes: 20"), "{printed}");
+    let (succeeded, printed) = check("3");
+    assert!(
+        !succeeded
+            && printed.contains("overrun: a write at offset 10")
+            && printed.contains("thread 2"),
+        "{printed}"
+    );
+}
+
+fn checkpoint_restores_in_another_process(_: &Backend) {
+    let folder = Folder::new();
+    let file = folder.path().join("my graph");
+    let checkpoint = |action, more: &[&str]| {
+        run(Command::new(example("checkpoint")).arg(action).arg(&file).args(more))
+    };
+    let saved = checkpoint("save", &["--vertices", "500", "--seed", "7"]);
+    assert!(saved.0 && saved.1.contains("\nvertices: 500, edges: "), "{saved:?}");
+    assert_eq!(checkpoint("restore", &[]), saved);
+    let bytes = std::fs::read(&file).unwrap();
+    std::fs::write(&file, &bytes[..bytes.len() / 2]).unwrap();
+    let (succeeded, printed) = checkpoint("restore", &[]);
+    assert!(
+        !succeeded && printed.contains("error: cannot use the image: it is truncated"),
+        "{printed}"
+    );
+}
+
+/// A limit on the size of files stands for a full disk, and without the trap it kills the process.
+fn a_checkpoint_that_cannot_be_written_leaves_the_last(_: &Backend) {
+    let folder = Folder::new();
+    let file = folder.write("graph", "the last one");
+    for (trap, words) in [("trap '' XFSZ", "cannot write the image"), (":", "")] {
+        let mut saving = Command::new(example("checkpoint"));
+        saving.arg("save").arg(&file).args(["--vertices", "40000"]);
+        let script = format!("{trap}; ulimit -f 17000; exec \"$0\" \"$@\"");
+        let (succeeded, printed) = run(Command::new("sh")
+            .args(["-c", &script])
+            .arg(saving.get_program())
+            .args(saving.get_args()));
+        assert!(!succeeded && printed.contains(words), "{printed}");
+        assert_eq!(std::fs::read(&file).unwrap(), b"the last one");
+    }
+}
+
 fn stress_finds_no_error(_: &Backend) {
+    [&[][..], &["--check"]].into_iter().for_each(assert_stress_passes);
+}
+
+fn assert_stress_passes(more: &[&str]) {
     let (succeeded, printed) =
-        run(Command::new(example("stress")).args(["--seconds", "2", "--seed", "7"]));
+        run(Command::new(example("stress")).args(["--seconds", "2", "--seed", "7"]).args(more));
     let last = printed.lines().find(|line| line.starts_with("operations: ")).unwrap_or_default();
     assert!(
         succeeded

@@ -163,6 +163,10 @@ impl Folder {
         Self(tempfile::tempdir().unwrap())
     }
 
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
         let path = self.0.path().join(name);
         fs::write(&path, contents).unwrap();
@@ -197,7 +201,11 @@ impl Loaded {
     }
 
     pub fn on(stream: cuheap::Stream, backend: &Backend, source: &Source, bytes: u64) -> Self {
-        let heap = cuheap::Heap::new(&stream, bytes).unwrap();
+        Self::of(backend, source, cuheap::Heap::new(&stream, bytes).unwrap())
+    }
+
+    pub fn of(backend: &Backend, source: &Source, heap: cuheap::Heap) -> Self {
+        let stream = heap.stream().clone();
         Self { module: backend.load(&heap, source).unwrap(), stream, heap }
     }
 

@@ -4,6 +4,8 @@
 mod harness;
 
 mod aging;
+mod checked;
+mod columns;
 mod crashes;
 mod delivery;
 mod destinations;
@@ -15,10 +17,12 @@ mod foreign;
 mod founding;
 mod graphs;
 mod growth;
+mod images;
 mod inspecting;
 mod instructions;
 mod jobs;
 mod language;
+mod leaks;
 mod lifetimes;
 mod loading;
 mod misuse;
@@ -29,16 +33,20 @@ mod races;
 mod records;
 mod registers;
 mod resources;
+mod room;
+mod saving;
 mod sequences;
 mod simulator;
 mod sizes;
 mod spy;
 mod stalls;
 mod toolkit;
+mod uploads;
 mod vectors;
 
 use cuheap::support::{source, Source};
 
+static FAULTS: Source = source!("tests/kernels", "faults");
 static FOUNDING: Source = source!("tests/kernels", "founding");
 static INLINED: Source = source!("tests/kernels", "inlined");
 static LANGUAGE: Source = source!("tests/kernels", "language");
@@ -58,6 +66,13 @@ fn main() -> std::process::ExitCode {
         misuse::trials,
         packing::trials,
         delivery::trials,
+        columns::trials,
+        uploads::trials,
+        room::trials,
+        saving::trials,
+        images::trials,
+        checked::trials,
+        leaks::trials,
         resources::trials,
         lifetimes::trials,
         ordering::trials,

@@ -14,6 +14,10 @@ cases! {
 }
 
 fn asks() -> impl Strategy<Value = Vec<Ask>> {
+    vec(ask(), 0..8)
+}
+
+fn ask() -> impl Strategy<Value = Ask> {
     let size = prop_oneof![
         8 => any::<u8>().prop_map(Size::Small),
         4 => (0..5000_u16).prop_map(Size::Any),
@@ -23,7 +27,7 @@ fn asks() -> impl Strategy<Value = Vec<Ask>> {
     ];
     let count = prop_oneof![0..4_u8, any::<u8>()];
     let ask = (size, prop::option::weighted(0.15, 0..23_u8), count);
-    vec(ask.prop_map(|(size, align_shift, count)| Ask { size, align_shift, count }), 0..8)
+    ask.prop_map(|(size, align_shift, count)| Ask { size, align_shift, count })
 }
 
 fn pointer() -> impl Strategy<Value = Pointer> {
@@ -52,6 +56,12 @@ fn op() -> impl Strategy<Value = Op> {
         3 => (pointers(), partial(), any::<bool>()).prop_map(|(column, partial, drain)| Op::Rows { column, partial, drain }),
         2 => (prop::option::weighted(0.7, pointers()), partial(), [spare(), spare()])
             .prop_map(|(column, partial, spare)| Op::OnDevice { column, partial, spare }),
+        2 => ask().prop_map(Op::HostAllocate),
+        4 => (asks(), any::<(u8, bool)>()).prop_map(|(asks, (skipped, from_device))| Op::Upload { asks, skipped, from_device }),
+        2 => (pointers(), pointers(), spare()).prop_map(|(first, second, cut)| Op::DrainTwo { first, second, cut }),
+        1 => pointers().prop_map(Op::Discard),
+        2 => ask().prop_map(Op::FillRoom),
+        2 => Just(Op::SaveAndRestore),
         1 => partial().prop_map(|partial| Op::Drain { partial }),
         3 => prop_oneof![(0..160_u8).prop_map(Op::Grow), (0..100_u8).prop_map(Op::ShrinkTo)],
         1 => prop_oneof![Just(Op::Reset), Just(Op::SwitchStream)],

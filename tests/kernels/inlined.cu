@@ -41,31 +41,31 @@ extern "C" __global__ void damage(cuheap::Heap handle, unsigned flaw, void *smal
     place.slab(heap).record_size(place.slot, 65);
     break;
   case 7:
-    *cursor_of(heap, stripe, size_class) |= 1ull << 63;
+    control.totals.value.reached = span;
     break;
   case 8:
-    *cursor_of(heap, stripe, size_class) += heap.pages;
+    *cursor_of(heap, stripe, size_class) |= 1ull << 63;
     break;
   case 9:
-    draw_tickets(cursor_of(heap, stripe, size_class), 1);
+    *cursor_of(heap, stripe, size_class) += heap.pages;
     break;
   case 10:
-    *page_state(heap, place.page) += PageState::room_for(1);
+    draw_tickets(cursor_of(heap, stripe, size_class), 1);
     break;
   case 11:
-    *span_note(heap, (span / span_note_step + 1) * span_note_step) += 1;
+    *page_state(heap, place.page) += PageState::room_for(1);
     break;
   case 12:
-    *PageSet(heap, unwatched_set).word(place.page / 64) = 0;
+    *span_note(heap, (span / span_note_step + 1) * span_note_step) += 1;
     break;
   case 13:
-    add(held_set, last);
+    *PageSet(heap, unwatched_set).word(place.page / 64) = 0;
     break;
   case 14:
-    *PageSet(heap, pool_set).summary(0) = 0;
+    add(held_set, last);
     break;
   case 15:
-    control.totals.value.reached = span;
+    *PageSet(heap, pool_set).summary(0) = 0;
     break;
   case 16:
     *surplus_of(heap, stripe, size_class) += 1;

@@ -174,7 +174,7 @@ impl Model {
         (offsets, values)
     }
 
-    fn forget(&mut self, column: Option<&[DevicePtr]>) {
+    pub(super) fn forget(&mut self, column: Option<&[DevicePtr]>) {
         match column {
             Some(pointers) => {
                 let blocks: Vec<_> =
@@ -187,7 +187,7 @@ impl Model {
     }
 }
 
-fn validity(pointers: &[DevicePtr]) -> Vec<u8> {
+pub(super) fn validity(pointers: &[DevicePtr]) -> Vec<u8> {
     let byte = |eight: &[DevicePtr]| {
         (0..).zip(eight).map(|(bit, row)| u8::from(!row.is_null()) << bit).sum()
     };

@@ -3,7 +3,7 @@
 use super::{Contents, Model, Request};
 use cuheap::support::pattern::painted;
 use cuheap::support::room::{Life, Pages};
-use cuheap::{internals, DevicePtr};
+use cuheap::{internals, DevicePtr, Error};
 use std::collections::BTreeSet;
 
 impl Model {
@@ -39,7 +39,14 @@ impl Model {
         let bad = pointers
             .iter()
             .filter(|pointer| !pointer.is_null() && self.live.remove(pointer).is_none());
-        self.bad_frees += bad.count() as u64;
+        let bad = bad.count() as u64;
+        self.bad_frees += bad;
+        if self.heap.is_checked() {
+            match self.heap.check() {
+                Err(Error::Misuse { count, .. }) => assert_eq!(count, bad),
+                other => assert_eq!((other, bad), (Ok(()), 0)),
+            }
+        }
     }
 
     pub fn release_all(&mut self) {
@@ -150,9 +157,12 @@ impl Model {
     pub(super) fn audit(&self, requests: &[Request]) {
         let is_legal = |r: &&Request| r.kind == 1 || r.kind == 2 && r.align.is_power_of_two();
         let requests = Vec::from_iter(requests.iter().filter(is_legal));
-        // The map does not know which pages have memory.
+        // The map knows neither which pages have memory, nor a checked heap's guards.
         let has_all_pages = self.heap.capacity() == self.heap.max_capacity();
-        if !has_all_pages || requests.iter().all(|request| !request.block.is_null()) {
+        if !has_all_pages
+            || self.heap.is_checked()
+            || requests.iter().all(|request| !request.block.is_null())
+        {
             return;
         }
         let pages = Pages::of(&self.heap);

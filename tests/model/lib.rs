@@ -4,9 +4,11 @@
 
 pub mod aging;
 mod host;
+pub mod image;
 mod launch;
 pub mod ops;
 pub mod resizing;
+mod transfer;
 
 use cuheap::support::{source, Backend, Source};
 use cuheap::{Argument, DevicePtr, Dim, Heap, Module, Plain, Stream};
@@ -68,7 +70,7 @@ impl Model {
         Self::on(backend, Heap::growable(&stream, bytes, max_bytes).unwrap())
     }
 
-    fn on(backend: &Backend, heap: Heap) -> Self {
+    pub fn on(backend: &Backend, heap: Heap) -> Self {
         let stream = heap.stream().clone();
         let module = backend.load(&heap, &SCRIPT).unwrap();
         let live = BTreeMap::new();

@@ -3,11 +3,12 @@
 
 use super::resizing::Way;
 use super::{Model, Request};
-use cuheap::{internals, DevicePtr};
+use cuheap::{internals, DevicePtr, Heap};
 
 /// Small, so that they run out often. They have one, two and four stripes, and sets of several words.
-/// The first is not: it has wide slabs, and is never filled. The last can grow.
-pub const HEAP_SIZES: [u64; 6] = [32 << 20, 64 << 10, 300_007, 2_000_003, 4_000_000, 6_000_000];
+/// The first is not: it has wide slabs, and is never filled. The second is checked, and the last can grow.
+pub const HEAP_SIZES: [u64; 7] =
+    [32 << 20, 1_000_000, 64 << 10, 300_007, 2_000_003, 4_000_000, 6_000_000];
 
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
@@ -85,6 +86,21 @@ pub enum Op {
     Drain {
         partial: bool,
     },
+    HostAllocate(Ask),
+    Upload {
+        /// Those that ask for an alignment are null rows.
+        asks: Vec<Ask>,
+        skipped: u8,
+        from_device: bool,
+    },
+    DrainTwo {
+        first: Vec<Pointer>,
+        second: Vec<Pointer>,
+        cut: i8,
+    },
+    Discard(Vec<Pointer>),
+    FillRoom(Ask),
+    SaveAndRestore,
     Reset,
     SwitchStream,
     /// By, or to, so many 256ths of the largest capacity.
@@ -108,6 +124,10 @@ impl Model {
     pub fn for_sequences(backend: &cuheap::support::Backend, heap: usize) -> Self {
         match HEAP_SIZES[heap] {
             bytes if heap + 1 == HEAP_SIZES.len() => Self::growable(backend, 0, bytes),
+            bytes if heap == 1 => {
+                let stream = backend.context.stream().unwrap();
+                Self::on(backend, Heap::builder(bytes).checked().build(&stream).unwrap())
+            }
             bytes => Self::new(backend, bytes),
         }
     }
@@ -147,6 +167,8 @@ impl Model {
                 self.exchange(&cells, &requests, u32::from(threads) + 1, 40);
             }
             Op::Release(ref pointers) => self.release(&self.pointers(pointers)),
+            // The map does not know how much room a checked block has.
+            Op::Change { .. } | Op::Push { .. } if self.heap.is_checked() => {}
             Op::Change { ref blocks, way, ref asks } => {
                 let mut blocks = self.pointers(blocks);
                 // Another lane's new block could appear at any other aligned address.
@@ -173,6 +195,30 @@ impl Model {
                 self.drain_on_device(column.as_deref(), partial, spare.map(isize::from));
             }
             Op::Drain { partial } => self.drain(partial),
+            Op::HostAllocate(ask) => {
+                for Request { size, align, .. } in self.requests(&[Ask { count: 0, ..ask }]) {
+                    self.allocate_on_host(size, align.max(1));
+                }
+            }
+            Op::Upload { ref asks, skipped, from_device } => {
+                let (mut requests, mut bytes) = (self.requests(asks), 0_u64);
+                requests.retain(|request| {
+                    bytes = bytes.saturating_add(request.size);
+                    bytes <= 2 * self.heap.capacity().min(MAX_BYTES)
+                });
+                let sizes = requests.iter().map(|it| Some(it.size).filter(|_| it.align == 0));
+                self.upload(&Vec::from_iter(sizes), skipped, from_device);
+            }
+            Op::DrainTwo { ref first, ref second, cut } => {
+                self.drain_two(&self.column(first), &self.column(second), cut)
+            }
+            Op::Discard(ref column) => self.discard(&self.column(column)),
+            Op::FillRoom(ask) => {
+                for Request { size, .. } in self.requests(&[Ask { count: 0, ..ask }]) {
+                    self.fill_promised_room(size, (MAX_BYTES / size.max(1)).min(MAX_LANES as u64));
+                }
+            }
+            Op::SaveAndRestore => self.save_and_restore(),
             Op::Grow(share) => self.grow(self.heap.max_capacity() * u64::from(share) / 256),
             Op::ShrinkTo(share) => {
                 self.shrink_to(self.heap.max_capacity() * u64::from(share) / 256)

@@ -3,7 +3,7 @@
 mod round;
 
 use crate::check::expect_empty;
-use crate::figure::{micros, Figure};
+use crate::figure::{micros, ratio, Figure};
 use crate::rig::{Allocator, Rig, Route, Timing, GIB, MIB, USUAL_HEAP_BYTES};
 use crate::work::Work;
 use cuheap::support::Fallible;
@@ -107,6 +107,10 @@ pub const COLUMNS: &[&str] = &[
     "note",
 ];
 
+/// The cases that also run on a checked heap.
+pub const CHECKED_CASES: [&str; 4] = ["fixed-64", "mixed-256", "mixed-4096", "churn"];
+pub const CHECKED_COLUMNS: &[&str] = &["cuheap", "allocate", "free", "unchecked", "ratio"];
+
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
     pub rig: &'a Rig,
@@ -134,6 +138,12 @@ impl Case<'_> {
         figures.extend(self.built_in_figures());
         figures.push(Figure::words(note));
         Ok(figures)
+    }
+
+    pub fn checked_row(self) -> Fallible<Vec<Figure>> {
+        let (checked, plain) = (self.measure(Route::Checked)?.0, self.measure(Route::Plain)?.0);
+        let times = [checked.warm(), checked.median[0], checked.median[1], plain.warm()];
+        Ok([&times.map(micros)[..], &[ratio(checked.warm(), plain.warm(), 1)]].concat())
     }
 
     /// The built-in heap's time, and its thread count if that is not the case's.

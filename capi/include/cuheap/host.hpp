@@ -1,9 +1,9 @@
-// Drains a heap into host vectors. With the drop-in, the heap can be left out.
+// Drains a heap into host vectors or views. With the drop-in, the vectors need not name the heap.
 #pragma once
 
 #include <algorithm>
 #include <cuheap.h>
-#include <memory> // Programs may rely on getting it from here.
+#include <memory>
 #include <stdexcept>
 #include <type_traits>
 #include <utility>
@@ -76,17 +76,82 @@ std::vector<std::vector<T>> drain_rows(cuheap_heap *heap, T *const *column, size
                                        size_t stride = sizeof(T *)) {
   static_assert(std::is_trivially_copyable<T>::value && alignof(T) <= 256,
                 "rows are copied as bytes");
+  const cuheap_column rows = {column, stride, count, sizeof(T), nullptr, 0, 0};
   cuheap_pack_options options = cuheap_pack_options();
   options.flags = CUHEAP_PACK_ROWS;
-  options.column = column;
-  options.stride = stride;
-  options.count = count;
-  options.element_bytes = sizeof(T);
+  options.columns = &rows;
+  options.column_count = 1;
   const auto make = [](const void *, const unsigned char *bytes, size_t size) {
     const T *const first = reinterpret_cast<const T *>(bytes);
     return std::vector<T>(first, first + size / sizeof(T));
   };
   return detail::drain_into<std::vector<T>>(heap, options, make);
+}
+
+// The values of one row or block, which last as long as their `Flat`.
+template <class T> struct Span {
+  const T *first, *last;
+
+  const T *begin() const { return first; }
+  const T *end() const { return last; }
+  const T *data() const { return first; }
+  size_t size() const { return last - first; }
+  const T &operator[](size_t index) const { return first[index]; }
+};
+
+// A drain's result as it arrived, in one piece of pinned memory. Unlike vectors, it costs no second
+// copy. Copies of it share that memory.
+template <class T> class Flat {
+public:
+  // Takes over a result.
+  explicit Flat(std::shared_ptr<cuheap_result *> result) : result_(std::move(result)), view_() {
+    cuheap_result_view(*result_, &view_);
+  }
+
+  size_t size() const { return view_.count; }
+  // A null row is empty, and has a null address.
+  Span<T> operator[](size_t index) const {
+    return {at(view_.starts[index]), at(view_.ends[index])};
+  }
+  const void *address(size_t index) const { return view_.addresses[index]; }
+  const cuheap_view &view() const { return view_; }
+
+private:
+  const T *at(uint64_t byte) const { return reinterpret_cast<const T *>(view_.values + byte); }
+
+  std::shared_ptr<cuheap_result *> result_;
+  cuheap_view view_;
+};
+
+namespace detail {
+
+// The owner is made first, so that nothing can throw once the blocks are freed.
+template <class T, class Drain> Flat<T> drain_flat(Drain drain) {
+  const std::shared_ptr<cuheap_result *> result(new cuheap_result *(), [](cuheap_result **it) {
+    cuheap_result_destroy(*it);
+    delete it;
+  });
+  const cuheap_status status = drain(result.get());
+  if (status != CUHEAP_OK) throw Error(status);
+  return Flat<T>(result);
+}
+
+} // namespace detail
+
+// As `drain` and `drain_rows`, with views in place of vectors.
+inline Flat<unsigned char> drain_flat(cuheap_heap *heap) {
+  return detail::drain_flat<unsigned char>(
+      [&](cuheap_result **it) { return cuheap_drain(heap, it); });
+}
+
+template <class T>
+Flat<T> drain_rows_flat(cuheap_heap *heap, T *const *column, size_t count,
+                        size_t stride = sizeof(T *)) {
+  static_assert(std::is_trivially_copyable<T>::value && alignof(T) <= 256,
+                "rows are copied as bytes");
+  return detail::drain_flat<T>([&](cuheap_result **it) {
+    return cuheap_drain_rows(heap, column, stride, count, sizeof(T), it);
+  });
 }
 
 // Follows an old device pointer into what `drain` gave. Null unless a whole `T` lies there.

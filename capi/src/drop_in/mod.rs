@@ -3,23 +3,27 @@
 //! The header makes every runtime-API call, so that the library needs no runtime of its own. The
 //! program checks none of our statuses, so failures are also printed.
 
+mod checking;
 mod report;
 mod size;
 
 use crate::block::on_device;
-use crate::heap::{alone, check_layout, cuheap_heap, default_stream, HEAPS};
+use crate::heap::{alone, check_layout, cuheap_heap, cuheap_heap_options, default_stream, HEAPS};
 use crate::lock::lock;
 use crate::pointer::place;
 use crate::status::{cuheap_status, guard, invalid, Outcome};
 use cuheap::Heap;
 use std::collections::BTreeMap;
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::Mutex;
 
 /// Gives the current device's kernels of one translation unit their heap.
 pub type cuheap_drop_in_binder = Option<unsafe extern "C" fn(handle: *const c_void)>;
 /// Gives the current device's free memory.
 pub type cuheap_drop_in_gauge = Option<unsafe extern "C" fn() -> u64>;
+/// `cudaFuncGetName`, or null in a runtime that lacks it.
+pub type cuheap_drop_in_namer =
+    Option<unsafe extern "C" fn(name: *mut *const c_char, kernel: *const c_void) -> c_uint>;
 
 struct Unit {
     /// Never used again, unlike the binder's address.
@@ -72,9 +76,10 @@ impl Device {
                 let stream = default_stream(ordinal)?;
                 // SAFETY: the header passes a function that only asks the runtime.
                 let free = gauge.map_or(u64::MAX, |gauge| unsafe { gauge() });
-                let heap = Heap::new(&stream, size::heap_bytes(self.limit, free)?)?;
+                let bytes = size::heap_bytes(self.limit, free)?;
+                let heap = cuheap_heap_options::new(checking::flags()?, bytes, 0).build(&stream)?;
                 report::request_at_exit();
-                self.heap.insert((heap.clone(), HEAPS.add(cuheap_heap(heap)) as usize))
+                self.heap.insert((heap.clone(), HEAPS.add(cuheap_heap(heap, None)) as usize))
             }
         };
         if heap.stream().context().is_displaced() {
@@ -146,6 +151,28 @@ pub unsafe extern "C" fn cuheap_drop_in_prepare(
     })
 }
 
+/// Tells a checked heap of the launch that follows. A null `kernel` is a graph. `stream` is read only on
+/// such a heap, and if it is null there, `default_stream` stands for it.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_drop_in_note_launch(
+    heap: *mut cuheap_heap,
+    kernel: *const c_void,
+    namer: cuheap_drop_in_namer,
+    stream: *const *mut c_void,
+    default_stream: usize,
+) -> cuheap_status {
+    guard(|| {
+        if heap.is_null() || stream.is_null() || checking::flags()? == 0 {
+            return Ok(());
+        }
+        // SAFETY: the header passes the launch's own kernel and stream, and the runtime's function.
+        unsafe {
+            let stream = Some(*stream).filter(|it| !it.is_null()).unwrap_or(default_stream as _);
+            Ok(HEAPS.get(heap)?.0.note_launch(stream, &checking::name(kernel, namer))?)
+        }
+    })
+}
+
 /// Frees a block, and says in any case whether the address is on a heap.
 #[no_mangle]
 pub unsafe extern "C" fn cuheap_drop_in_free(
@@ -180,6 +207,7 @@ pub extern "C" fn cuheap_drop_in_set_limit(device: c_int, bytes: u64) -> cuheap_
             return Ok(());
         }
         if let Some((heap, _)) = &it.heap {
+            report::misuse(heap);
             if alone(heap, |heap| Ok(heap.stats()?.live_blocks))? != 0 {
                 let reason =
                     "cudaDeviceSetLimit cannot change the size of a heap that has live blocks";

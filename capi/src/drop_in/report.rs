@@ -1,14 +1,16 @@
-//! Prints what a program left on its heaps, if `CUHEAP_REPORT` asks for that.
+//! Prints what a program left on its heaps, if `CUHEAP_REPORT` or `CUHEAP_CHECK` asks for that.
 
+use super::checking;
 use crate::heap::alone;
 use crate::status::guard;
-use cuheap::{Faults, Heap};
+use cuheap::{Error, Faults, Heap};
 use std::ffi::c_int;
 use std::io::Write;
 use std::sync::Once;
 
 fn is_wanted() -> bool {
     std::env::var_os("CUHEAP_REPORT").is_some_and(|value| !value.is_empty() && value != "0")
+        || checking::flags().is_ok_and(|flags| flags != 0)
 }
 
 pub fn say(message: &str) {
@@ -31,11 +33,22 @@ pub fn request_at_exit() {
     }
 }
 
+/// Prints what a checked heap has found.
+pub fn misuse(heap: &Heap) {
+    // After a crash this fails, and the findings are still there.
+    let _ = heap.stream().context().synchronize();
+    if let Err(Error::Misuse { count, report, .. }) = heap.check() {
+        report.lines().for_each(say);
+        say(&format!("faults that the checked heap has found: {count}"));
+    }
+}
+
 /// Unless it is the device's `last` heap, it prints only if there was a fault.
 pub fn print(device: c_int, heap: &Heap, last: bool) {
     if !is_wanted() {
         return;
     }
+    misuse(heap);
     match alone(heap, |heap| Ok(heap.inspect()?)) {
         Ok(found) if !last && found.stats().faults == Faults::default() => {}
         Ok(found) => {

@@ -9,16 +9,18 @@ pub const MIN_HEAP_BYTES: u64 = 64 << 10;
 pub const MAX_HEAP_BYTES: u64 = MAX_PAGES * MAX_PAGE_BYTES;
 pub const MAX_PAGE_BYTES: u64 = 1 << PAGE_SHIFTS.1;
 
-const PAGE_SHIFTS: (u32, u32) = (12, 16);
+pub const PAGE_SHIFTS: (u32, u32) = (12, 16);
 /// Pages shrink until there are about this many, so that a slab for each class is a small share.
 const WANTED_PAGES: u64 = 512;
+/// Device memory starts at a multiple of this.
+const BASE_ALIGN: u64 = 256;
 
 pub struct Geometry {
     pub layout: Layout,
     pub scratch: DevicePtr,
     /// The records that must start out as zeros. A slot table is cleared when its page is added.
     pub zeroed: Range<u64>,
-    /// What it takes at any base that is aligned as device memory is, with a page for aligning the arena.
+    /// What it takes at any base that is aligned as device memory is, with the gap that aligns the arena.
     most_bytes: u64,
 }
 
@@ -47,11 +49,14 @@ impl Geometry {
         place(base, fitting)
     }
 
-    fn place(base: DevicePtr, pages: u64, page_shift: u32) -> Self {
-        let stripes = 1 << (pages / PAGES_PER_STRIPE).clamp(1, MAX_STRIPES).ilog2();
+    pub fn place(base: DevicePtr, pages: u64, page_shift: u32) -> Self {
+        // A second stripe any sooner would leave heaps of about 1 MiB under 90% of their memory.
+        let stripes =
+            1 << (pages / PAGES_PER_STRIPE).saturating_sub(1).clamp(1, MAX_STRIPES).ilog2();
         let (layout, scratch) = Layout::place(base, pages as u32, page_shift, stripes);
         let records = scratch.0 - base.0 + pages * (SCRATCH_BYTES + u64::from(layout.table_bytes));
-        let most_bytes = records + (1 << page_shift) + layout.arena_bytes;
+        let gap = (1 << page_shift) - BASE_ALIGN;
+        let most_bytes = records.next_multiple_of(BASE_ALIGN) + gap + layout.arena_bytes;
         Self { layout, scratch, zeroed: base.0..scratch.0, most_bytes }
     }
 }

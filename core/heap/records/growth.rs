@@ -1,12 +1,12 @@
 //! Adds pages to a heap and takes them away. The layout is that of the largest size from the start,
 //! so no pointer or handle changes. The device keeps the set of the pages that are present.
 
-use super::geometry::{check_size, Geometry, MAX_PAGE_BYTES};
+use super::geometry::{Geometry, MAX_PAGE_BYTES};
 use super::layout::{Layout, POOL_SET, PRESENT_SET};
-use crate::driver::pinned::HostFlag;
 use crate::driver::reservation::Reservation;
 use crate::driver::stream::Stream;
 use crate::error::{Error, Result};
+use crate::heap::checks::Checking;
 use crate::heap::kernels::Step;
 use crate::heap::shared::{Heap, Memory};
 use crate::heap::turn::Turn;
@@ -15,30 +15,61 @@ use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::sync::Mutex;
 
+/// Each chunk costs a few driver calls, so a larger heap has larger ones.
+pub const MOST_CHUNKS: u64 = 1024;
+
 impl Heap {
-    /// A heap that starts with a [`capacity`](Self::capacity) of about `bytes`, and can
-    /// [`grow`](Self::grow) into what [`Heap::new`] makes of `max_bytes`. Blocks until it is ready.
-    ///
-    /// It takes 0.25% of `max_bytes` for records at once, or up to 1.5% below 32 MiB. Its capacity changes in steps of a thousandth
-    /// of `max_bytes`, or of the driver's unit of 2 MiB if that is more.
-    ///
-    /// # Errors
-    /// As for [`Heap::new`] with `max_bytes`, and [`Error::InvalidArgument`] if `bytes` is above that.
-    pub fn growable(stream: &Stream, bytes: u64, max_bytes: u64) -> Result<Self> {
-        check_size(max_bytes)?;
+    pub(in crate::heap) fn starting_with(
+        stream: &Stream,
+        bytes: u64,
+        max_bytes: u64,
+        checking: Checking,
+    ) -> Result<Self> {
         if bytes > max_bytes {
             return Err(Error::invalid(format!(
                 "a heap cannot start with {bytes} bytes, above its maximum of {max_bytes}"
             )));
         }
-        let mut memory = Reservation::new(stream.context(), max_bytes, MAX_PAGE_BYTES)?;
-        let host_flag = HostFlag::new(stream.context())?;
-        let geometry = Geometry::fit(memory.address(), max_bytes);
+        let memory = Reservation::new(stream.context(), 0..max_bytes, MAX_PAGE_BYTES, MOST_CHUNKS)?;
+        let geometry = Geometry::fit(memory.start(), max_bytes);
+        let heap = Self::without_pages(stream, memory, geometry, checking)?;
+        heap.grow(bytes.min(heap.max_capacity())).map(|()| heap)
+    }
+
+    /// A heap that can grow, with a capacity of zero.
+    pub(crate) fn without_pages(
+        stream: &Stream,
+        mut memory: Reservation,
+        geometry: Geometry,
+        checking: Checking,
+    ) -> Result<Self> {
         lasting_chunks(&memory, &geometry.layout).try_for_each(|chunk| memory.fill(chunk))?;
-        let heap = Self::empty(stream, Memory::Growable(Mutex::new(memory)), geometry, host_flag)?;
-        heap.reset()?;
-        heap.grow(bytes.min(heap.max_capacity()))?;
-        Ok(heap)
+        let heap = Self::empty(stream, Memory::Growable(Mutex::new(memory)), geometry, checking)?;
+        heap.reset().map(|()| heap)
+    }
+
+    /// Adds each step of pages that `is_needed`.
+    pub(crate) fn grow_where(&self, is_needed: impl Fn(&Range<u32>) -> bool) -> Result<()> {
+        self.add_steps(|absent| Ok(absent.into_iter().filter(is_needed).collect()))
+    }
+
+    /// Adds those of the absent steps that `choose` gives. A fixed heap has none.
+    fn add_steps(
+        &self,
+        choose: impl FnOnce(Vec<Range<u32>>) -> Result<Vec<Range<u32>>>,
+    ) -> Result<()> {
+        let Memory::Growable(memory) = &self.0.memory else { return choose(Vec::new()).map(drop) };
+        self.resize(memory, |turn, memory| {
+            let present = turn.read_set(PRESENT_SET)?;
+            let absent = steps(memory, self.layout()).filter(|step| !present.has(step.start));
+            let added = choose(absent.collect())?;
+            for step in &added {
+                chunks_under(memory, self.layout(), step)
+                    .try_for_each(|chunk| memory.fill(chunk))?;
+            }
+            // SAFETY: the step takes a run, and these pages have memory.
+            joined(added).try_for_each(|run| unsafe { turn.enqueue_for_run(Step::AddPages, run) })
+        })
     }
 
     /// Blocks until earlier launches are done, and adds at least `bytes` to the capacity. Live blocks
@@ -49,21 +80,8 @@ impl Heap {
     /// [`Error::AllocationFailed`] if the device has no room. The heap is then unchanged.
     pub fn grow(&self, bytes: u64) -> Result<()> {
         let too_much = || Error::CannotGrow { bytes, room: self.max_capacity() - self.capacity() };
-        let Memory::Growable(memory) = &self.0.memory else {
-            return if bytes == 0 { Ok(()) } else { Err(too_much()) };
-        };
-        self.resize(memory, |turn, memory| {
-            let present = turn.read_set(PRESENT_SET)?;
-            let absent = steps(memory, self.layout()).filter(|step| !present.has(step.start));
-            let pages = bytes.div_ceil(1 << self.layout().page_shift);
-            let added = choose(&Vec::from_iter(absent), pages).ok_or_else(too_much)?;
-            for step in &added {
-                chunks_under(memory, self.layout(), step)
-                    .try_for_each(|chunk| memory.fill(chunk))?;
-            }
-            // SAFETY: the step takes a run, and these pages have memory.
-            joined(added).try_for_each(|run| unsafe { turn.enqueue_for_run(Step::AddPages, run) })
-        })
+        let pages = bytes.div_ceil(1 << self.layout().page_shift);
+        self.add_steps(|absent| choose(&absent, pages).ok_or_else(too_much))
     }
 
     /// Blocks until earlier launches are done, and gives the driver back the steps that hold no live
@@ -74,8 +92,7 @@ impl Heap {
     pub fn shrink_to(&self, capacity: u64) -> Result<()> {
         let Memory::Growable(memory) = &self.0.memory else { return Ok(()) };
         self.resize(memory, |turn, memory| {
-            // SAFETY: this step takes nothing but the layout.
-            unsafe { turn.enqueue(Step::FlushCursors, self.layout().cursors(), &0_u8) }?;
+            turn.enqueue_flush()?;
             let (free, shift) = (turn.read_set(POOL_SET)?, self.layout().page_shift);
             let present = turn.read_set(PRESENT_SET)?.count();
             let mut spare = present.saturating_sub(capacity.div_ceil(1 << shift));
@@ -119,7 +136,7 @@ impl Heap {
 
 /// The chunks with the records that cover absent pages too.
 fn lasting_chunks(memory: &Reservation, layout: &Layout) -> Range<usize> {
-    memory.chunks_of(memory.address().0..layout.slot_tables(layout.pages))
+    memory.chunks_of(memory.start().0..layout.slot_tables(layout.pages))
 }
 
 /// The pages that come and go together: those of each chunk that has some.

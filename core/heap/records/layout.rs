@@ -14,18 +14,25 @@ pub const SET_COUNT: u64 = POOL_SET + 4;
 /// A heap has fewer.
 pub const MAX_PAGES: u64 = 1 << 23;
 /// It starts with the address of the host's flag.
-pub const CONTROL_BYTES: u64 = 12 * 128;
+pub const CONTROL_BYTES: u64 = 13 * 128;
+/// Where its `Checks` are.
+pub const CHECKS_AT: u64 = 128;
+pub const CHECKED_MODE: u32 = 1;
 pub const STRIPE_BYTES: u64 = 1152;
 pub const AUDIT_BYTES: u64 = 24 + MAX_STRIPES * CLASS_COUNT * 4;
 /// For each page, for packing and validating.
-pub const SCRATCH_BYTES: u64 = 8;
+pub const SCRATCH_BYTES: u64 = 16;
 
+const LARGEST_SLOT_BYTES: u64 = 224 << 10;
+const MAX_SLAB_WIDTH: u64 = 8;
 const SHAPE_BYTES: u64 = 4;
 const LINE_BYTES: u64 = 128;
 
 /// C++ expressions, and the values that this mirror assumes for them.
 pub const CONSTANTS: &[(&str, u64)] = &[
     ("class_count", CLASS_COUNT),
+    ("largest_slot_bytes", LARGEST_SLOT_BYTES),
+    ("max_slab_width", MAX_SLAB_WIDTH),
     ("pool_set", POOL_SET),
     ("present_set", PRESENT_SET),
     ("set_count", SET_COUNT),
@@ -34,9 +41,12 @@ pub const CONSTANTS: &[(&str, u64)] = &[
     ("1ull << max_page_bits", MAX_PAGES),
     ("sizeof(Control)", CONTROL_BYTES),
     ("offsetof(Control, host_flag)", 0),
+    ("offsetof(Control, checks)", CHECKS_AT),
+    ("checked_mode", CHECKED_MODE as u64),
     ("sizeof(Stripe)", STRIPE_BYTES),
     ("sizeof(Audit)", AUDIT_BYTES),
-    ("sizeof(Claims)", SCRATCH_BYTES),
+    ("sizeof(PageEnd)", SCRATCH_BYTES),
+    ("sizeof(Claims) <= sizeof(PageEnd)", 1),
     ("sizeof(cuheap::Heap)", HANDLE_BYTES as u64),
 ];
 
@@ -46,7 +56,7 @@ pub const HANDLE_BYTES: usize = 88;
 mirrors! {
     Layout {
         pages: u32, page_shift: u32, stripe_mask: u32, page_bytes: u32, page_granules: u32,
-        head_bytes: u32, table_bytes: u32, summary_words: u32, set_stride: u32, unused: u32,
+        head_bytes: u32, table_bytes: u32, summary_words: u32, set_stride: u32, modes: u32,
         arena_bytes: u64, control: DevicePtr, arena: DevicePtr, heads: DevicePtr, sets: DevicePtr
     }
     Audited { audit: DevicePtr, claims: DevicePtr, host_flag: DevicePtr }
@@ -77,7 +87,7 @@ impl Layout {
             table_bytes,
             summary_words,
             set_stride,
-            unused: 0,
+            modes: 0,
             arena_bytes: count << page_shift,
             control: DevicePtr(control),
             arena: DevicePtr(records_end.next_multiple_of(page_bytes.into())),
@@ -85,6 +95,10 @@ impl Layout {
             sets: DevicePtr(sets),
         };
         (layout, DevicePtr(scratch))
+    }
+
+    pub fn is_checked(&self) -> bool {
+        self.modes & CHECKED_MODE != 0
     }
 
     /// Where the slot tables of the pages below `end` start. They count downwards from the arena.
@@ -109,6 +123,18 @@ impl Layout {
 
     pub fn cursors(&self) -> u64 {
         (u64::from(self.stripe_mask) + 1) * CLASS_COUNT
+    }
+
+    /// The slots that a slab of that shape has, unless this layout cannot have such a slab.
+    pub fn slab_slots(&self, slot_bytes: u64, pages: u64) -> Option<u64> {
+        let granules = slot_bytes / GRANULE_BYTES;
+        let is_class = slot_bytes % GRANULE_BYTES == 0
+            && (1..=LARGEST_SLOT_BYTES / GRANULE_BYTES).contains(&granules)
+            && (granules <= 16 || granules >> granules.trailing_zeros() < 8);
+        let widest = if self.page_shift == 16 { MAX_SLAB_WIDTH } else { 1 };
+        let slots =
+            (is_class && pages <= widest).then(|| (pages << self.page_shift) / slot_bytes)?;
+        (1..=u64::from(self.page_granules) / granules.min(2)).contains(&slots).then_some(slots)
     }
 
     /// Whether the arena holds the whole block. A kernel can overwrite any record, so the host checks.

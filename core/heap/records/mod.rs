@@ -1,7 +1,7 @@
 //! All that the host knows of the allocator's records. Nothing outside this folder reads one.
 
 pub mod geometry;
-mod growth;
+pub mod growth;
 pub mod layout;
 mod page_set;
 pub mod validate;

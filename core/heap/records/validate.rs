@@ -14,6 +14,7 @@ pub const FLAWS: &[(&str, &str)] = &[
     ("page_owner", "page # is not exactly one of absent, free, in a slab and in a span"),
     ("stray_bit", "page # has a slot that does not exist, or was never handed out"),
     ("slot_size", "a block in page # is larger than its slot"),
+    ("reach", "page # is in use, beyond where listings and searches end"),
     ("cursor_state", "a cursor of size class # is half refilled or garbled"),
     ("cursor_target", "a cursor of size class # holds slots outside its own slabs"),
     ("ticket_count", "the unused slots of page # are not those that a cursor holds"),
@@ -22,7 +23,6 @@ pub const FLAWS: &[(&str, &str)] = &[
     ("list_membership", "a search for room would overlook page #"),
     ("stray_member", "page # is in a set where it cannot be"),
     ("set_summary", "no search would find the pages from # on"),
-    ("reach", "page # is in use, beyond where searches for holes end"),
     ("surplus_count", "the count of slabs with room for size class # is wrong"),
     ("pool_count", "the count of free pages is wrong"),
     ("present_count", "the count of pages that have memory is wrong"),
@@ -32,7 +32,7 @@ pub const FLAWS: &[(&str, &str)] = &[
 ];
 
 /// With any of the first so many, the live blocks cannot be listed.
-pub const REGISTRY_FLAWS: usize = 6;
+pub const REGISTRY_FLAWS: usize = 7;
 
 impl Heap {
     /// Blocks until earlier launches are done, and checks every invariant of the heap's records.
@@ -40,7 +40,7 @@ impl Heap {
     /// # Errors
     /// [`Error::Corrupt`], which names an invariant that is broken.
     pub fn validate(&self) -> Result<()> {
-        self.take_turn()?.audit(usize::MAX)
+        self.take_checked_turn()?.audit(usize::MAX)
     }
 }
 

@@ -4,7 +4,7 @@
 // change.
 #pragma once
 
-#include "detail/entry/allocate.cuh"
+#include "detail/entry/front.cuh"
 #include "detail/entry/handle.cuh"
 #include "detail/entry/resize.cuh"
 #include "detail/entry/restraint.cuh"
@@ -21,7 +21,7 @@ public:
 
   // As `malloc`, at a multiple of `align`. Null unless `align` is a power of two.
   CUHEAP_DEVICE void *aligned_malloc(unsigned long long size, unsigned long long align) const {
-    return detail::allocate(layout(), size, align);
+    return detail::heap_malloc(layout(), size, align);
   }
 
   // As `malloc`, for `count` elements of `size` bytes, filled with zeros.
@@ -35,7 +35,7 @@ public:
   // The registry, and so a drain, has the new size.
   CUHEAP_DEVICE bool resize(void *block, unsigned long long size) const {
     const detail::Extent extent = detail::extent_of(layout(), block);
-    if (extent.room == 0 || size > extent.room) return false;
+    if (!extent.exists || size > extent.room) return false;
     detail::resize_in_place(layout(), block, extent, size);
     return true;
   }
@@ -45,25 +45,23 @@ public:
   // and a `block` that is no live block's start is counted as a bad free.
   CUHEAP_DEVICE void *realloc(void *block, unsigned long long size) const {
     const detail::Extent extent = detail::extent_of(layout(), block);
-    if (extent.room == 0 && block != nullptr) {
-      detail::count_bad_free(layout(), block);
+    if (!extent.exists && block != nullptr) {
+      detail::refuse_free(layout(), block);
       return nullptr;
     }
-    if (extent.room != 0 && size <= extent.room) {
+    if (extent.exists && size <= extent.room) {
       detail::resize_in_place(layout(), block, extent, size);
       return block;
     }
     void *const moved = malloc(size);
     if (moved == nullptr) return nullptr;
-    detail::copy_block(moved, block, extent.size);
+    detail::copy_block(moved, block, extent.exists ? extent.size : 0);
     free(block);
     return moved;
   }
 
   // Ignores null. Anything else that is not the start of a live block is counted as a bad free.
-  CUHEAP_DEVICE void free(void *block) const {
-    detail::release(layout(), block, detail::BadFree::count);
-  }
+  CUHEAP_DEVICE void free(void *block) const { detail::heap_free(layout(), block); }
 
 private:
   CUHEAP_DEVICE detail::Layout layout() const { return detail::stamped_layout(handle_); }

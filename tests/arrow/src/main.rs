@@ -2,7 +2,7 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, ListArray, RecordBatch, StringArray};
 use arrow_ipc::writer::FileWriter;
 use cuheap::support::{source, Backend, Fallible, Source};
 use cuheap::{DevicePtr, Heap, Module, Plain, Rows};
@@ -43,6 +43,35 @@ fn columns(heap: &Heap, module: &Module, count: u32) -> Fallible<RecordBatch> {
     Ok(RecordBatch::try_from_iter_with_nullable(named.map(|(name, array)| (name, array, true)))?)
 }
 
+/// Each kind of array, with offsets of both widths and as a slice, comes back as it went up.
+fn upload(heap: &Heap, batch: &RecordBatch) -> Fallible {
+    let round_trip = |array: &dyn Array| -> Fallible<Rows<u8>> {
+        let column = heap.stream().zeroed::<DevicePtr>(array.len())?;
+        heap.upload_arrow(array, column.column(0))?;
+        Ok(heap.drain_rows(column.column(0))?)
+    };
+    let part = batch.slice(3, 500);
+    let (numbers, bytes, text) =
+        (part.column(0).as_list::<i64>(), part.column(1), part.column(2).as_string::<i64>());
+    assert_eq!(&round_trip(bytes)?.to_arrow_binary()?, bytes.as_binary::<i64>());
+    assert_eq!(&round_trip(text)?.to_arrow_string()?, text);
+    assert_eq!(&round_trip(&StringArray::from_iter(text))?.to_arrow_string()?, text);
+    let as_bytes = |row: ArrayRef| row.as_primitive::<Int32Type>().values().inner().to_vec();
+    let rows = round_trip(numbers)?;
+    assert!(rows
+        .iter()
+        .map(|row| row.map(Vec::from))
+        .eq(numbers.iter().map(|row| row.map(as_bytes))));
+
+    let holed = ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1), None])]);
+    for (array, words) in
+        [(&holed as &dyn Array, "nulls inside"), (numbers.values(), "has no rows")]
+    {
+        assert!(round_trip(array).is_err_and(|error| error.to_string().contains(words)));
+    }
+    Ok(())
+}
+
 fn main() -> Fallible {
     let path = std::env::args_os().nth(1).ok_or("give the path of the file to write")?;
     let backend = Backend::choose(0)?;
@@ -56,6 +85,7 @@ fn main() -> Fallible {
     for count in [ROWS, 3, 0] {
         batches.push(columns(&heap, &module, count)?);
     }
+    upload(&heap, &batches[0])?;
     let invalid = drain::<u8>(&heap, &module, "bytes", ROWS)?.to_arrow_string();
     let message = invalid.err().ok_or("bytes passed for text")?.to_string();
     assert!(message.starts_with("row 1 is not UTF-8 from its byte 0"), "{message}");

@@ -24,6 +24,12 @@ enum { cuheap_success = 0, cuheap_invalid_value = 1, cuheap_heap_limit = 2 };
 struct cuheap_dim3 {
   unsigned x, y, z;
 };
+// How a `cudaLaunchConfig_t` starts.
+struct cuheap_launch_config {
+  struct cuheap_dim3 grid, block;
+  size_t shared;
+  void *stream;
+};
 
 // Declares the runtime's function `name` as `cuheap_real_NAME`.
 #define CUHEAP_REAL(name, parameters) unsigned cuheap_real_##name parameters __asm__(#name)

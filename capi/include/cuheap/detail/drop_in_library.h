@@ -11,6 +11,9 @@ typedef void (*cuheap_drop_in_binder)(const void *handle);
 // Gives the current device's free memory.
 typedef uint64_t (*cuheap_drop_in_gauge)(void);
 
+// `cudaFuncGetName`, or null in a runtime that lacks it.
+typedef unsigned int (*cuheap_drop_in_namer)(const char **name, const void *kernel);
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -23,6 +26,14 @@ cuheap_status cuheap_drop_in_remove_unit(cuheap_drop_in_binder bind);
 
 // Gives the heap of the current device, with every unit bound to it.
 cuheap_status cuheap_drop_in_prepare(int device, cuheap_drop_in_gauge gauge, cuheap_heap **heap);
+
+// Tells a checked heap of the launch that follows. A null `kernel` is a graph. `stream` is read only on
+// such a heap, and if it is null there, `default_stream` stands for it.
+cuheap_status cuheap_drop_in_note_launch(cuheap_heap *heap,
+                                         const void *kernel,
+                                         cuheap_drop_in_namer namer,
+                                         void *const *stream,
+                                         uintptr_t default_stream);
 
 // Frees a block, and says in any case whether the address is on a heap.
 cuheap_status cuheap_drop_in_free(void *address, int *is_ours);

@@ -30,11 +30,25 @@
   }
 #define CUHEAP_NEEDS_HEAP(name, parameters, arguments) \
   CUHEAP_STAND_IN(name, parameters) CUHEAP_PREPARES(name, arguments)
-#define CUHEAP_LAUNCHES(name) \
-  CUHEAP_DIVERT_LAUNCH(name) \
+
+// Weak, because runtimes before 12.3 lack it.
+__attribute__((weak)) CUHEAP_REAL(cudaFuncGetName, (const char **name, const void *kernel));
+
+// What a null stream is to the functions with each suffix: the legacy stream, or the thread's.
+#define CUHEAP_DEFAULT_STREAM 0
+#define CUHEAP_DEFAULT_STREAM_ptsz 2
+#define CUHEAP_NOTES(name, arguments, kernel, stream_at, default_stream) \
+  { \
+    cuheap_drop_in_note_launch(cuheap_drop_in_heap(), kernel, cuheap_real_cudaFuncGetName, stream_at, default_stream); \
+    return cuheap_real_##name arguments; \
+  }
+#define CUHEAP_LAUNCHES(name, default_stream) \
   CUHEAP_DEFINE(name, (const void *kernel, struct cuheap_dim3 grid, struct cuheap_dim3 block, \
                        void **values, size_t shared, void *stream)) \
-  CUHEAP_PREPARES(name, (kernel, grid, block, values, shared, stream))
+  CUHEAP_NOTES(name, (kernel, grid, block, values, shared, stream), kernel, &stream, default_stream)
+#define CUHEAP_LAUNCHES_GRAPH(name, default_stream) \
+  CUHEAP_STAND_IN(name, (void *graph, void *stream)) \
+  CUHEAP_NOTES(name, (graph, stream), NULL, &stream, default_stream)
 
 static __inline__ int cuheap_drop_in_frees(void *address) {
   int is_ours = 0;
@@ -51,10 +65,14 @@ static __inline__ int cuheap_drop_in_frees(void *address) {
 // Those that take a stream have a second symbol, for a default stream in each thread. Making a heap
 // would spoil a capture, so a capture needs the heap as a launch does.
 #define CUHEAP_WITH_STREAM(suffix) \
-  CUHEAP_LAUNCHES(cudaLaunchKernel##suffix) \
-  CUHEAP_LAUNCHES(cudaLaunchCooperativeKernel##suffix) \
-  CUHEAP_NEEDS_HEAP(cudaLaunchKernelExC##suffix, \
-      (const void *options, const void *kernel, void **values), (options, kernel, values)) \
+  CUHEAP_DIVERT_LAUNCH(cudaLaunchKernel##suffix) \
+  CUHEAP_LAUNCHES(cudaLaunchKernel##suffix, CUHEAP_DEFAULT_STREAM##suffix) \
+  CUHEAP_DIVERT_LAUNCH(cudaLaunchCooperativeKernel##suffix) \
+  CUHEAP_LAUNCHES(cudaLaunchCooperativeKernel##suffix, CUHEAP_DEFAULT_STREAM##suffix) \
+  CUHEAP_STAND_IN(cudaLaunchKernelExC##suffix, \
+      (const struct cuheap_launch_config *options, const void *kernel, void **values)) \
+  CUHEAP_NOTES(cudaLaunchKernelExC##suffix, (options, kernel, values), kernel, \
+      options ? &options->stream : NULL, CUHEAP_DEFAULT_STREAM##suffix) \
   CUHEAP_NEEDS_HEAP(cudaStreamBeginCapture##suffix, (void *stream, unsigned mode), (stream, mode)) \
   /* Weak, because runtimes before 12.3 lack it. */ \
   __attribute__((weak)) unsigned cuheap_real_cudaStreamBeginCaptureToGraph##suffix( \
@@ -68,19 +86,26 @@ CUHEAP_WITH_STREAM(_ptsz)
 // If nvcc has already chosen those, the plain names are macros for them.
 #ifndef cudaLaunchKernel
 CUHEAP_WITH_STREAM()
-CUHEAP_NEEDS_HEAP(cudaGraphLaunch_ptsz, (void *graph, void *stream), (graph, stream))
+CUHEAP_LAUNCHES_GRAPH(cudaGraphLaunch_ptsz, CUHEAP_DEFAULT_STREAM_ptsz)
 #endif
 
 // In that case the toolkit defines this function's second symbol itself, and it calls the first.
 #pragma push_macro("cudaGraphLaunch")
 #undef cudaGraphLaunch
-CUHEAP_NEEDS_HEAP(cudaGraphLaunch, (void *graph, void *stream), (graph, stream))
+CUHEAP_LAUNCHES_GRAPH(cudaGraphLaunch, CUHEAP_DEFAULT_STREAM)
 #pragma pop_macro("cudaGraphLaunch")
 
 #ifdef __CUDACC__
 CUHEAP_NEEDS_HEAP(__cudaPushCallConfiguration,
     (struct cuheap_dim3 grid, struct cuheap_dim3 block, size_t shared, void *stream),
     (grid, block, shared, stream))
+// Earlier compilers turn `<<<...>>>` into `cudaLaunchKernel`.
+#if __CUDACC_VER_MAJOR__ >= 13
+CUHEAP_DIVERT(__cudaLaunchKernel, cuheap_before___cudaLaunchKernel)
+CUHEAP_LAUNCHES(__cudaLaunchKernel, CUHEAP_DEFAULT_STREAM)
+CUHEAP_DIVERT(__cudaLaunchKernel_ptsz, cuheap_before___cudaLaunchKernel_ptsz)
+CUHEAP_LAUNCHES(__cudaLaunchKernel_ptsz, CUHEAP_DEFAULT_STREAM_ptsz)
+#endif
 #endif
 
 CUHEAP_FREES(cudaFree, (void *address), (address))
@@ -113,7 +138,11 @@ CUHEAP_DIVERT(cudaThreadExit, cuheap_before_cudaDeviceReset)
 #undef CUHEAP_WITH_STREAM
 #undef CUHEAP_FREES
 #undef CUHEAP_NEEDS_HEAP
+#undef CUHEAP_LAUNCHES_GRAPH
 #undef CUHEAP_LAUNCHES
+#undef CUHEAP_NOTES
+#undef CUHEAP_DEFAULT_STREAM_ptsz
+#undef CUHEAP_DEFAULT_STREAM
 #undef CUHEAP_PREPARES
 #undef CUHEAP_STAND_IN
 #undef CUHEAP_DEFINE

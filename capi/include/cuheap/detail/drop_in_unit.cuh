@@ -50,17 +50,17 @@ static CUHEAP_DEVICE BoundHeap bound_heap() {
 
 CUHEAP_ENTRY void *drop_in_malloc(size_t size) {
   CUHEAP_TAKE_ADDRESS(drop_in_malloc);
-  return allocate(bound_heap(), size, granule_bytes);
+  return heap_malloc(bound_heap(), size, granule_bytes);
 }
 
 CUHEAP_ENTRY void *drop_in_aligned_malloc(size_t size, size_t align) {
   CUHEAP_TAKE_ADDRESS(drop_in_aligned_malloc);
-  return allocate(bound_heap(), size, align);
+  return heap_malloc(bound_heap(), size, align);
 }
 
 CUHEAP_ENTRY void drop_in_free(void *block) {
   CUHEAP_TAKE_ADDRESS(drop_in_free);
-  release(bound_heap(), block, BadFree::count);
+  heap_free(bound_heap(), block);
 }
 
 #undef CUHEAP_TAKE_ADDRESS

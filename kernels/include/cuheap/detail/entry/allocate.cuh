@@ -163,8 +163,6 @@ CUHEAP_ROUNDS void *allocate_in_rounds(const Source &source, u32 lanes, Progress
   return reinterpret_cast<void *>(progress.value);
 }
 
-// `source` is a `Layout`, or an empty object that converts to one in constant memory. That saves a
-// whole program from passing it.
 template <class Source> CUHEAP_INLINE void *allocate(const Source &source, u64 size, u64 align) {
 #ifdef CUHEAP_WHOLE_PROGRAM
   // Taking its address keeps the kernel's registers down. See restraint.cuh.

@@ -163,7 +163,10 @@ CUHEAP_SLOW_PATH Progress cuheap_search(PassedLayout passed, u32 lanes, Progress
     skip_empty_sources(heap, request);
     if (request.stage() == Stage::stuck) try_next_source(heap, request, size);
   }
-  if (any_lane(lanes, fails)) count_failures(heap, lanes, fails, size);
+  if (any_lane(lanes, fails) && (heap.modes & quiet_mode) == 0)
+    count_failures(heap, lanes, fails,
+                   is_checked(heap) ? size_within(size, lead_shift_for(request.align_shift()))
+                                    : size);
   if (any_lane(lanes, request.stage() == Stage::span)) return take_spans(heap, lanes, progress);
   // A survey can take long, so it waits until the other lanes have tried their sources.
   if (any_lane(lanes, request.stage() == Stage::exhausted) &&

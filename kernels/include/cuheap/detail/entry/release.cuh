@@ -14,7 +14,9 @@ namespace detail {
 enum class BadFree { count, ignore };
 
 // Frees the live block that starts at `address`. If there is none, it changes nothing.
-CUHEAP_INLINE void release(const Layout &heap, const void *address, BadFree bad_free) {
+template <class Source>
+CUHEAP_INLINE void release(const Source &source, const void *address, BadFree bad_free) {
+  const Layout &heap = source;
   const Place place(heap, address);
   const u32 lanes = active_lanes();
   const bool is_slot = place.shape.is_slab() && place.byte == 0;
@@ -47,7 +49,7 @@ CUHEAP_INLINE void release(const Layout &heap, const void *address, BadFree bad_
   if (any_lane(lanes, dead != 0 || state.is_watched() || lists || empties)) {
     const u32 apart = kept_apart(lanes);
     if (any_lane(apart, dead != 0 || state.is_watched())) {
-      cuheap_finish_release(copy_of(heap), apart, dead != 0 ? address : nullptr,
+      cuheap_finish_release(layout_of(copy_of(source)), apart, dead != 0 ? address : nullptr,
                             bad_free == BadFree::count ? dead : 0, is_slot,
                             state.is_watched() ? place.page : no_page);
       state.bits &= ~PageState::watched;

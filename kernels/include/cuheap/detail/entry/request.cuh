@@ -11,6 +11,11 @@ namespace detail {
 
 CUHEAP_INLINE bool is_power_of_two(u64 align) { return align != 0 && (align & (align - 1)) == 0; }
 
+// At least that of a granule, and 63 if the alignment is no power of two.
+CUHEAP_INLINE u32 align_shift_of(u64 align) {
+  return is_power_of_two(align) ? larger(highest_bit(align), granule_shift) : 63;
+}
+
 // The class that a request tries first, or `no_class` if it takes a span.
 CUHEAP_INLINE u32 class_for_request(const Layout &heap, u64 size, u64 align) {
   const u32 last = (larger(u32(size), 1u) - 1) | (larger(u32(align), granule_bytes) - 1);
@@ -50,7 +55,6 @@ struct Request {
   CUHEAP_FIELD(u32, own_class, 3, 6)
   // The class whose holes it tried last, or `no_class` after a span.
   CUHEAP_FIELD(u32, target, 9, 6)
-  // At least that of a granule, and 63 if the alignment is no power of two.
   CUHEAP_FIELD(u32, align_shift, 15, 6)
   // How often others have taken the holes first, since it last found that there are none.
   CUHEAP_FIELD(u32, lost_holes, 21, 3)
@@ -69,8 +73,7 @@ struct Request {
     request.set_stage(size_class == no_class ? Stage::span : Stage::drawing);
     request.set_own_class(size_class);
     request.set_target(size_class);
-    request.set_align_shift(is_power_of_two(align) ? larger(highest_bit(align), granule_shift)
-                                                   : 63);
+    request.set_align_shift(align_shift_of(align));
     return request;
   }
 

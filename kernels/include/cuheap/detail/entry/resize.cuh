@@ -2,38 +2,57 @@
 #pragma once
 
 #include "../records/faults.cuh"
-#include "release.cuh"
+#include "../records/label.cuh"
+#include "slow_paths.cuh"
 
 namespace cuheap {
 namespace detail {
 
 // A live block's entry in the registry.
 struct Extent {
-  Place place;
+  Place place; // Of its raw block, on a checked heap.
+  bool exists;
   u64 size;
-  u64 room; // What its slot or span can hold. Zero if there is no such block.
+  u64 room;    // The size that it could have in its slot or span.
+  u64 guarded; // What its raw block has beyond that.
 };
 
 // The live block that starts at `address`. Other lanes may be allocating and freeing meanwhile.
 CUHEAP_INLINE Extent extent_of(const Layout &heap, const void *address) {
-  const Place place(heap, address);
-  if (place.byte != 0 || place.page == no_page) return {place, 0, 0};
-  Block block = block_around(heap, place);
-  if (block.start != address) block = {nullptr, 0};
+  Place place(heap, address);
+  if (place.page == no_page || (place.byte != 0 && !is_checked(heap)))
+    return {place, false, 0, 0, 0};
+  const Block raw = block_around(heap, place), block = block_within(heap, raw);
+  if (!place.shape.is_slab()) place.page = u32(arena_offset(heap, raw.start) >> heap.page_shift);
   const u64 room = place.shape.is_slab() ? place.shape.granules() << granule_shift
-                                         : u64(span_pages(heap, block.size)) << heap.page_shift;
-  return {place, block.size, block.start != nullptr ? room : 0};
+                                         : u64(span_pages(heap, raw.size)) << heap.page_shift;
+  const u64 guarded = raw.size - block.size;
+  return {place, block.start == address, block.size, room - guarded, guarded};
+}
+
+// For `realloc` of something that is no live block's start. A checked heap also reports it.
+CUHEAP_INLINE void refuse_free(const Layout &heap, const void *address) {
+  if (!is_checked(heap)) return count_bad_free(heap, address);
+  cuheap_mark_freed(copy_of(heap), address);
 }
 
 // `size` is at most the extent's room. A span gives back the pages that it no longer reaches.
 CUHEAP_INLINE void resize_in_place(const Layout &heap, void *block, const Extent &extent,
                                    u64 size) {
-  poison(block, extent.room);
-  unpoison(block, size);
+  if (is_checked(heap)) {
+    const Layout copy = heap;
+    cuheap_check_block(copy, static_cast<u8 *>(block), false);
+    cuheap_move_guard(copy, static_cast<u8 *>(block), size);
+  } else {
+    poison(block, extent.room);
+    unpoison(block, size);
+  }
   const Place &place = extent.place;
+  size += extent.guarded;
   if (place.shape.is_slab()) return place.slab(heap).record_size(place.slot, u32(size));
   store_global(span_size(heap, place.page), size);
-  const u32 kept = span_pages(heap, size), had = u32(extent.room >> heap.page_shift);
+  const u32 kept = span_pages(heap, size),
+            had = u32((extent.room + extent.guarded) >> heap.page_shift);
   if (kept != had) cuheap_return_spare_pages(copy_of(heap), place.page + kept, had - kept);
 }
 

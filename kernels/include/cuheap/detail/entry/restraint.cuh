@@ -7,8 +7,7 @@
 // stack, so then only the largest counts. That is why `allocate` takes the address of its rounds.
 #pragma once
 
-#include "allocate.cuh"
-#include "release.cuh"
+#include "front.cuh"
 
 namespace cuheap {
 namespace detail {
@@ -32,8 +31,9 @@ namespace detail {
 template <class = void>
 __global__ void CUHEAP_BOUND needs_Xptxas_func_maxrregcount_32(Layout heap, void **blocks, u64 size,
                                                                u64 align) {
-  blocks[0] = allocate(heap, size, align);
-  release(heap, blocks[1], BadFree::count);
+  blocks[0] = heap_malloc(heap, size, align);
+  heap_free(heap, blocks[1]);
+  cuheap_move_guard(heap, static_cast<u8 *>(blocks[2]), size);
   cuheap_return_spare_pages(heap, u32(size), u32(align));
 }
 template __global__ void needs_Xptxas_func_maxrregcount_32<>(Layout, void **, u64, u64);

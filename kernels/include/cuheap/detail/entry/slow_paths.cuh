@@ -7,8 +7,8 @@
 namespace cuheap {
 namespace detail {
 
-// All but the last are called together by `lanes`. Their parameters fit the twelve registers that a
-// call has for them.
+// Those that take `lanes` are called together by them. All parameters fit the twelve registers that
+// a call has for them.
 
 // A lane's part in a round.
 struct Round {
@@ -37,6 +37,25 @@ CUHEAP_SLOW_PATH void cuheap_finish_release(PassedLayout passed, u32 lanes, cons
 
 // Returns the last pages of a span that has shrunk.
 CUHEAP_SLOW_PATH void cuheap_return_spare_pages(PassedLayout passed, u32 first, u32 pages);
+
+// The rest are for a checked heap. This labels and paints a new raw block, and gives the block in
+// it.
+CUHEAP_SLOW_PATH void *cuheap_dress_block(PassedLayout passed, void *start, u32 lead_shift);
+
+// Marks the live block that starts at `address` as freed, and gives its raw block. Of two lanes
+// that try at once, only one gets it. Any other address but null is a bad free.
+CUHEAP_SLOW_PATH const u8 *cuheap_mark_freed(PassedLayout passed, const void *address);
+
+// Reports what has been overwritten in a raw block, unless it is null, and mends it, so that it is
+// reported once. One that `is_being_freed` has been marked, but still has the paint of a live one.
+CUHEAP_SLOW_PATH void cuheap_check_block(PassedLayout passed, const u8 *start, bool is_being_freed);
+
+// Checks a block, paints it and holds it back. Gives the raw block that must be released in its
+// place, or null.
+CUHEAP_THIN_PATH const u8 *cuheap_free_checked(PassedLayout passed, const void *address);
+
+// Paints the guard for the size that a live block is about to get.
+CUHEAP_SLOW_PATH void cuheap_move_guard(PassedLayout passed, u8 *start, u64 size);
 
 } // namespace detail
 } // namespace cuheap

@@ -8,6 +8,7 @@
 #include "../pages/gate.cuh"
 #include "../pages/placement.cuh"
 #include "../slabs/cursor.cuh"
+#include "check.cuh"
 #include "request.cuh"
 
 namespace cuheap {
@@ -208,6 +209,7 @@ CUHEAP_OUTLINED void survey_heap(PassedLayout passed, u32 lanes, Request request
   }
 
   if (needs_verdict()) {
+    if (is_checked(heap)) close_cells(heap, team);
     if (team.leads()) store(&survey.cycles, clock_hint());
     close_gate(heap, team);
     // Cursors give up their slots only if that may help, since it slows everyone else.
@@ -220,6 +222,10 @@ CUHEAP_OUTLINED void survey_heap(PassedLayout passed, u32 lanes, Request request
     }
     if (team.leads()) store(&survey.cycles, clock_hint() - load(&survey.cycles));
     open_gate(heap, team);
+    if (is_checked(heap) &&
+        any_lane(lanes, count_pages(heap).free() > load(&heap.control->totals.value.present) / 4))
+      open_cells(heap, team.rank(), team.count());
+    meet(team);
   }
   // Release (surveyor): the notes, and that the gate is open before the next survey closes it.
   fence();

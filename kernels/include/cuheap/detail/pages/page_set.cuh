@@ -90,5 +90,13 @@ private:
   u32 summary_, summary_words_;
 };
 
+// Whether loading from `address` is safe.
+CUHEAP_INLINE bool has_memory(const Layout &heap, const void *address) {
+  const u64 offset = arena_offset(heap, address);
+  const u32 page = u32(offset >> heap.page_shift);
+  return offset < arena_bytes(heap) &&
+         (*PageSet(heap, present_set).word(page / 64) & bit_for(page)) != 0;
+}
+
 } // namespace detail
 } // namespace cuheap

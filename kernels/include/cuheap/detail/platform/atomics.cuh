@@ -21,6 +21,9 @@ enum class Order { relaxed, acquire };
   CUHEAP_DEVICE T compare_exchange(T *at, T expected, T desired) {                                 \
     return atomicCAS(at, expected, desired);                                                       \
   }                                                                                                \
+  template <Order = Order::relaxed> CUHEAP_DEVICE T exchange(T *at, T value) {                     \
+    return atomicExch(at, value);                                                                  \
+  }                                                                                                \
   template <Order = Order::relaxed> CUHEAP_DEVICE T load(const T *at) { return sim::read(at); }    \
   CUHEAP_DEVICE void store(T *at, T value) { atomicExch(at, value); }
 
@@ -57,6 +60,12 @@ CUHEAP_INLINE void clear_pair(u64 *at) { atomicExch(at, 0ull), atomicExch(at + 1
     T old;                                                                                         \
     CUHEAP_ORDERED(order, "atom", "cas." bits " %0, [%1], %2, %3;", : "=" reg(old) : "l"(at),      \
                    reg(expected), reg(desired) : "memory")                                         \
+    return old;                                                                                    \
+  }                                                                                                \
+  template <Order order = Order::relaxed> CUHEAP_DEVICE T exchange(T *at, T value) {               \
+    T old;                                                                                         \
+    CUHEAP_ORDERED(order, "atom", "exch." bits " %0, [%1], %2;", : "=" reg(old) : "l"(at),         \
+                   reg(value) : "memory")                                                          \
     return old;                                                                                    \
   }                                                                                                \
   template <Order order = Order::relaxed> CUHEAP_DEVICE T load(const T *at) {                      \
@@ -101,10 +110,12 @@ CUHEAP_ATOMIC(max, u64, "l", "max.u64", larger(old, operand))
 #undef CUHEAP_ATOMIC
 #undef CUHEAP_ORDERED
 
-// Stores to mapped host memory, and returns once the host can see the value.
+// Returns once the host can see this lane's stores to mapped host memory.
+CUHEAP_INLINE void reach_host() { __threadfence_system(); }
+
 CUHEAP_INLINE void tell_host(u32 *at, u32 value) {
   *static_cast<volatile u32 *>(at) = value;
-  __threadfence_system();
+  reach_host();
 }
 
 // A plain store. Saying that the memory is global saves the hardware from finding that out.

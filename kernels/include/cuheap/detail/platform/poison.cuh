@@ -39,6 +39,7 @@ inline uint4 load_granule(const uint4 *at) {
 
 CUHEAP_INLINE void poison(const void *, u64) {}
 CUHEAP_INLINE void unpoison(const void *, u64) {}
+CUHEAP_INLINE uint4 load_unchecked(const uint4 *at) { return load_global(at); }
 CUHEAP_INLINE uint4 load_granule(const uint4 *at) { return load_constant(at); }
 
 #endif

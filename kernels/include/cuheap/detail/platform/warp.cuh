@@ -37,6 +37,17 @@ CUHEAP_REGISTER(clock_hint, volatile, "clock")
 
 #endif
 
+// A thread's number in its thread block, and that one's in the grid.
+CUHEAP_INLINE u32 thread_number() {
+  return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+CUHEAP_INLINE u32 thread_block_number() {
+  return (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+}
+
+// Ends the launch, and with it the context. A debugger stops here.
+CUHEAP_INLINE void stop_kernel() { __trap(); }
+
 // Lets other lanes and warps run. Every wait loop calls it.
 CUHEAP_INLINE void pause(u32 nanoseconds = 64) { __nanosleep(nanoseconds); }
 

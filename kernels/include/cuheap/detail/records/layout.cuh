@@ -24,6 +24,10 @@ constexpr u32 max_page_bits = 23;     // A heap has fewer than 2^23 pages,
 constexpr u32 max_align_shift = 38;   // and so fewer than 2^39 bytes.
 constexpr u32 no_page = ~0u;
 
+// The bits of a layout's `modes`.
+constexpr u32 checked_mode = 1; // Blocks have labels and guards. See label.cuh.
+constexpr u32 quiet_mode = 2;   // The host is asking, and a null is no fault of a kernel's.
+
 // A value on a cache line of its own, so that traffic to it delays no other.
 template <class T> struct alignas(128) Alone {
   T value;
@@ -54,8 +58,22 @@ struct Survey {
   u32 longest[max_page_bits + 1];
 };
 
+struct Finding;
+
+// What only a checked heap uses. See entry/check.cuh.
+struct Checks {
+  u64 *cells;        // Each is zero, `closed_cell`, or a freed block that is held back.
+  Finding *findings; // In mapped host memory, which outlasts a crash.
+  u64 launch;        // The host's number for the latest kernel, above that of its launch.
+  u32 cell_mask;
+  u32 stops; // At a bad free.
+  u32 found; // Only the first `max_findings` are kept.
+  u32 is_closed;
+};
+
 struct Control {
   Alone<u32 *> host_flag; // In mapped host memory. Set when a request fails.
+  Alone<Checks> checks;
   Alone<FaultLog> faults;
   Alone<u64> page_counts[counter_parts]; // See pages/pool.cuh.
   Alone<u64> rover;                      // See pages/placement.cuh.
@@ -80,7 +98,8 @@ struct BareLayout {
   Control *control;
   u8 *arena; // Aligned to a page.
   u32 pages;
-  u16 page_shift;  // 12 to 16: small heaps have small pages, so that every class can have some.
+  u8 modes;
+  u8 page_shift;   // 12 to 16: small heaps have small pages, so that every class can have some.
   u16 stripe_mask; // The stripe count, a power of two, less one.
 };
 
@@ -93,7 +112,7 @@ struct Layout {
   u32 page_bytes, page_granules;
   u32 head_bytes, table_bytes;
   u32 summary_words, set_stride; // Both are multiples of four. See pages/page_set.cuh.
-  u32 unused;
+  u32 modes;
   u64 arena_bytes;
   Control *control;
   u8 *arena;
@@ -106,13 +125,13 @@ struct Layout {
         page_bytes(1u << page_shift), page_granules(page_bytes >> granule_shift),
         head_bytes(32 + larger(page_bytes / 512, 16u)), table_bytes(page_granules / 4 * 5),
         summary_words((pages + 16383) / 16384 * 4),
-        set_stride(summary_words + (pages + 255) / 256 * 4), unused(0),
+        set_stride(summary_words + (pages + 255) / 256 * 4), modes(heap.modes),
         arena_bytes(u64(pages) << page_shift), control(heap.control), arena(heap.arena),
         heads(reinterpret_cast<u8 *>(control) - (pages + 31) / 32 * 128),
         sets(reinterpret_cast<u64 *>(reinterpret_cast<Stripe *>(control + 1) + stripe_mask + 1)) {}
 
   CUHEAP_DEVICE operator BareLayout() const {
-    return {control, arena, pages, u16(page_shift), u16(stripe_mask)};
+    return {control, arena, pages, u8(modes), u8(page_shift), u16(stripe_mask)};
   }
 };
 
@@ -124,12 +143,21 @@ using PassedLayout = const Layout &;
 using PassedLayout = BareLayout;
 #endif
 
-// For a fast path to pass on. If the original had to lie in memory, every call would store it.
+// The fast paths take a `Source`: a `Layout`, or a small object that converts to one that already
+// lies in memory. They pass on a copy. If the original had to lie in memory, every call would store
+// it.
 template <class Source> CUHEAP_INLINE Source copy_of(const Source &heap) { return heap; }
+template <class Source> CUHEAP_INLINE const Layout &layout_of(const Source &heap) { return heap; }
+
+struct LayoutInMemory {
+  const Layout &heap;
+  CUHEAP_DEVICE operator const Layout &() const { return heap; }
+};
 
 // The size of the value that a kernel takes for a heap: a `Layout`, and then zeros.
 constexpr u32 handle_bytes = 88;
 
+CUHEAP_INLINE bool is_checked(const Layout &heap) { return (heap.modes & checked_mode) != 0; }
 CUHEAP_INLINE u32 page_bytes(const Layout &heap) { return heap.page_bytes; }
 CUHEAP_INLINE u32 page_granules(const Layout &heap) { return heap.page_granules; }
 CUHEAP_INLINE u64 arena_bytes(const Layout &heap) { return heap.arena_bytes; }

@@ -20,8 +20,12 @@ constexpr u32 single_parts = 10, mixed_parts = 20;
 
 // A slab of several pages wastes no end, but one live block keeps them all. So it is made only
 // while that cannot leave anyone short.
+CUHEAP_INLINE u32 least_free_for_wide_slabs(const Layout &heap) {
+  return larger(least_wide_pages, heap.pages / 64);
+}
+
 CUHEAP_INLINE bool allows_wide_slabs(const Layout &heap, u32 free_pages) {
-  return heap.page_shift == 16 && free_pages >= larger(least_wide_pages, heap.pages / 64);
+  return heap.page_shift == 16 && free_pages >= least_free_for_wide_slabs(heap);
 }
 
 // The pages in a new slab, or zero if blocks of that class should take spans.

@@ -1,0 +1,32 @@
+// What the host has done to a checked heap between kernels.
+#pragma once
+
+#include "list.cuh"
+
+namespace cuheap {
+namespace detail {
+
+// Checks the paint of every block, live or held back.
+CUHEAP_DEVICE void check_blocks(Layout heap) {
+  for_each_used_page(heap, [&](u32 page, PageState state) {
+    for_each_raw_block(heap, page, state, [&](Block raw) {
+      if (raw.start != nullptr) cuheap_check_block(heap, raw.start, false);
+      sync_lanes(all_lanes);
+    });
+  });
+  if (blockIdx.x == 0 && threadIdx.x < warp_lanes && heap.control->checks.value.is_closed != 0) {
+    sync_lanes(all_lanes);
+    open_cells(heap, threadIdx.x, warp_lanes);
+  }
+}
+
+// Releases the blocks that are held back.
+CUHEAP_DEVICE void let_go(Layout heap) {
+  empty_cells(heap, all_lanes, u32(grid_thread()), u32(grid_threads()), 0);
+  if (grid_thread() != 0) return;
+  heap.control->checks.value.is_closed = 0;
+  make_verdicts_stale(heap);
+}
+
+} // namespace detail
+} // namespace cuheap

@@ -1,0 +1,100 @@
+//! The host's count of the blocks that still fit.
+
+use crate::harness::{scaled, Loaded, MIB};
+use crate::FAULTS;
+use cuheap::support::pattern::mix;
+use cuheap::support::Backend;
+use cuheap::{DevicePtr, Heap};
+
+cases! {
+    Nothing: [
+        on_a_new_heap_it_is_within_a_tenth,
+        on_a_fragmented_heap_it_misses_at_most_a_large_block_in_each_run,
+        on_a_checked_heap_it_allows_for_the_guards,
+    ],
+}
+
+fn make(it: &Loaded, count: u64, size: u32) -> Vec<DevicePtr> {
+    let rows = it.stream.zeroed::<DevicePtr>(count as usize).unwrap();
+    let (whole, rest) = (count as u32 / 256, count as u32 % 256);
+    for (grid, block, first) in [(whole, 256, 0), (1, rest, count - u64::from(rest))] {
+        if grid * block != 0 {
+            it.launch(
+                "user::make",
+                grid,
+                block,
+                &[&rows.address().offset(8 * first), &size, &16_u32],
+            );
+        }
+    }
+    rows.to_vec().unwrap()
+}
+
+fn free(it: &Loaded, blocks: &[DevicePtr]) {
+    it.heap.pack(it.stream.upload(blocks).unwrap().column(0)).discard().unwrap();
+}
+
+/// Takes what is promised, and then all the rest. It leaves the heap with the blocks that it had.
+fn assert_room(it: &Loaded, size: u32, allowance: u64) {
+    let promised = it.heap.room_for(size.into()).unwrap();
+    let mut blocks = make(it, promised, size);
+    assert!(!blocks.contains(&DevicePtr::NULL), "not all {promised} blocks of {size} bytes fit");
+    blocks.extend(make(it, promised / 2 + 8, size).into_iter().filter(|block| !block.is_null()));
+    let fitting = blocks.len() as u64;
+    assert!(
+        10 * (promised + allowance) >= 9 * fitting,
+        "{fitting} blocks of {size} bytes fit, not {promised}"
+    );
+    assert_eq!(it.heap.room_for(size.into()).unwrap(), 0);
+    free(it, &blocks);
+}
+
+fn sizes(backend: &Backend) -> Vec<u32> {
+    let small = scaled(backend, &[16, 100, 1000][..], &[]);
+    [
+        small,
+        &[
+            7000,
+            14_000,
+            24_000,
+            40_000,
+            65_536,
+            66_000,
+            100_000,
+            200_000,
+            300_000,
+            1 << 20,
+            9 << 20,
+        ],
+    ]
+    .concat()
+}
+
+fn on_a_new_heap_it_is_within_a_tenth(backend: &Backend) {
+    let it = Loaded::new(backend, &FAULTS, scaled(backend, 512, 48) * MIB);
+    for size in sizes(backend).into_iter().chain([it.heap.capacity() as u32 / 3]) {
+        assert_room(&it, size, 0);
+    }
+    let counts = [0, 1, u64::MAX - it.heap.capacity()]
+        .map(|more| it.heap.room_for(it.heap.capacity() + more).unwrap());
+    assert_eq!(counts, [1, 0, 0]);
+}
+
+fn on_a_fragmented_heap_it_misses_at_most_a_large_block_in_each_run(backend: &Backend) {
+    for kept in [3, 10, 40] {
+        let it = Loaded::new(backend, &FAULTS, scaled(backend, 512, 48) * MIB);
+        let mut blocks = make(&it, it.heap.capacity() >> 15, 1 << 15);
+        blocks.retain(|block| !mix((block.0 >> 15) % 100_003).is_multiple_of(2 * kept));
+        free(&it, &blocks);
+        let runs = it.live_blocks() + 1;
+        for size in sizes(backend) {
+            assert_room(&it, size, if size > 32 << 10 { runs } else { 0 });
+        }
+    }
+}
+
+fn on_a_checked_heap_it_allows_for_the_guards(backend: &Backend) {
+    let heap = Heap::builder(MIB).checked().build(&backend.context.stream().unwrap()).unwrap();
+    let it = Loaded::of(backend, &FAULTS, heap);
+    [192, 4096].into_iter().for_each(|size| assert_room(&it, size, 0));
+}
