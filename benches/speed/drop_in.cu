@@ -19,6 +19,11 @@ cuheap_status cuheap_drop_in_prepare(int, cuheap_drop_in_gauge, cuheap_heap **) 
   return CUHEAP_OK;
 }
 
+cuheap_status cuheap_drop_in_note_launch(cuheap_heap *, const void *, cuheap_drop_in_namer,
+                                         void *const *, unsigned) {
+  return CUHEAP_OK;
+}
+
 cuheap_status cuheap_drop_in_free(void *, int *) { return CUHEAP_OK; }
 cuheap_status cuheap_drop_in_set_limit(int, uint64_t) { return CUHEAP_OK; }
 cuheap_status cuheap_drop_in_get_limit(int, uint64_t *) { return CUHEAP_OK; }

@@ -14,10 +14,10 @@ use crate::result::{
 use crate::status::cuheap_last_error;
 use crate::status::cuheap_status::{self, *};
 use cuheap::sim::Simulator;
-use cuheap::sys::{Api, CUcontext, CUdeviceptr, CUresult, CUstream};
+use cuheap::sys::{Api, CUcontext, CUdeviceptr, CUfunction, CUresult, CUstream};
 use cuheap::{internals, Context, Heap};
 use std::cell::Cell;
-use std::ffi::{c_void, CStr, CString};
+use std::ffi::{c_uint, c_void, CStr, CString};
 use std::mem::MaybeUninit;
 
 /// The rows that `tests/client.cu` makes.
@@ -112,8 +112,8 @@ fn sorted_items(result: *mut cuheap_result) -> Vec<Vec<i32>> {
 thread_local! {
     static REAL: Cell<Option<&'static Api>> = const { Cell::new(None) };
     static LAST_ALLOCATION: Cell<(CUdeviceptr, usize)> = const { Cell::new((0, 0)) };
-    /// The waits for a stream that are to pass before one is preceded by zeros over that allocation.
-    static WAITS_BEFORE_DAMAGE: Cell<Option<u32>> = const { Cell::new(None) };
+    /// The launches that are to pass before one is preceded by zeros over that allocation.
+    static LAUNCHES_BEFORE_DAMAGE: Cell<Option<u32>> = const { Cell::new(None) };
 }
 
 unsafe extern "C" fn allocate(out: *mut CUdeviceptr, bytes: usize) -> CUresult {
@@ -125,16 +125,28 @@ unsafe extern "C" fn allocate(out: *mut CUdeviceptr, bytes: usize) -> CUresult {
     }
 }
 
-unsafe extern "C" fn synchronize(stream: CUstream) -> CUresult {
+unsafe extern "C" fn launch(
+    function: CUfunction,
+    gx: c_uint,
+    gy: c_uint,
+    gz: c_uint,
+    bx: c_uint,
+    by: c_uint,
+    bz: c_uint,
+    shared: c_uint,
+    stream: CUstream,
+    arguments: *mut *mut c_void,
+    extra: *mut *mut c_void,
+) -> CUresult {
     let (real, (index, bytes)) = (REAL.get().unwrap(), LAST_ALLOCATION.get());
-    let waits =
-        WAITS_BEFORE_DAMAGE.replace(WAITS_BEFORE_DAMAGE.get().and_then(|n| n.checked_sub(1)));
-    // SAFETY: the stream is the caller's, and the simulator refuses a range that is not allocated.
+    let left =
+        LAUNCHES_BEFORE_DAMAGE.replace(LAUNCHES_BEFORE_DAMAGE.get().and_then(|n| n.checked_sub(1)));
+    // SAFETY: the arguments are the caller's, and the simulator refuses a range that is not allocated.
     unsafe {
-        if waits == Some(0) {
+        if left == Some(0) {
             assert!((real.cuMemsetD8Async)(index, 0, bytes, stream) == CUresult::SUCCESS);
         }
-        (real.cuStreamSynchronize)(stream)
+        (real.cuLaunchKernel)(function, gx, gy, gz, bx, by, bz, shared, stream, arguments, extra)
     }
 }
 
@@ -145,7 +157,7 @@ fn a_drain_whose_index_is_overwritten_fails_and_frees_nothing() {
     REAL.set(Some(real));
     let api = Box::leak(Box::new(Api {
         cuMemAlloc_v2: allocate,
-        cuStreamSynchronize: synchronize,
+        cuLaunchKernel: launch,
         ..real.clone()
     }));
     // SAFETY: the table leads to the context's own driver, and the context outlives the handles.
@@ -157,11 +169,11 @@ fn a_drain_whose_index_is_overwritten_fails_and_frees_nothing() {
 
     for as_rows in [false, true] {
         let mut refusals = 0;
-        for waits in 0.. {
+        for launches in 0.. {
             assert_eq!(it.fill(), CuheapOk);
-            WAITS_BEFORE_DAMAGE.set(Some(waits));
+            LAUNCHES_BEFORE_DAMAGE.set(Some(launches));
             let damaged = it.drain(as_rows);
-            let was_spared = WAITS_BEFORE_DAMAGE.take().is_some();
+            let was_spared = LAUNCHES_BEFORE_DAMAGE.take().is_some();
             let result = damaged.unwrap_or_else(|status| {
                 assert!(last_error().contains("index"), "{}", last_error());
                 assert_eq!((status, it.live_blocks()), (CuheapOtherError, 3));

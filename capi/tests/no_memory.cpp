@@ -121,8 +121,10 @@ static void packs() {
   EXPECT(STARVE(3, use(cuheap_snapshot_rows(it.heap, it.rows, 8, 3, 4, &result), &result)) > 0);
   EXPECT(STARVE(0, use(cuheap_drain_rows(it.heap, it.rows, 8, 3, 4, &result), &result)) > 0);
   // Once for the outer vector, and once for each of the three in it.
-  for (const Wrapper wrapper : {all_vectors, row_vectors, all_flat, rows_flat})
+  for (const Wrapper wrapper : {all_vectors, row_vectors})
     EXPECT(STARVE(0, through_wrapper(wrapper)) >= 4);
+  for (const Wrapper wrapper : {all_flat, rows_flat})
+    EXPECT(STARVE(0, through_wrapper(wrapper)) >= 2);
 }
 
 static void the_rest(const char *path) {

@@ -13,9 +13,13 @@ use std::ops::Range;
 const QUIET_ADDRESSES: Range<u64> = 1 << 45..1 << 46;
 /// A range that moves keeps its place within this many bytes, and so its blocks keep their alignment.
 const KEPT_ALIGN: u64 = 1 << 30;
+/// The driver takes addresses from the system in large units, and heeds a hint only for whole ones.
+const HINT_UNITS: [u64; 3] = [1, 32 << 20, 1 << 30];
 
 pub struct Reservation {
     context: Context,
+    /// All that is reserved. The chunks lie in it, from `address` on.
+    reserved: Range<u64>,
     address: DevicePtr,
     start: DevicePtr,
     bytes: u64,
@@ -64,7 +68,7 @@ impl Reservation {
         align: u64,
         most_chunks: u64,
     ) -> Result<Self> {
-        let (mut granularity, mut address) = (0, DevicePtr::NULL);
+        let mut granularity = 0;
         let minimum = sys::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
         // SAFETY: both pointers are to live values of the types that the call takes.
         unsafe {
@@ -77,16 +81,25 @@ impl Reservation {
         let hint = wanted.start / unit * unit;
         let bytes = (wanted.end - hint).next_multiple_of(unit);
         let chunk_bytes = (wanted.end - hint).div_ceil(most_chunks).next_multiple_of(unit);
-        // SAFETY: `address` is a live integer for the driver to fill.
-        unsafe {
-            call!(
-                context,
-                cuMemAddressReserve(&mut address.0, bytes as usize, unit as usize, hint, 0)
-            )
-        }?;
-        let chunks = vec![Chunk::Empty; bytes.div_ceil(chunk_bytes) as usize];
-        let start = address.offset(wanted.start - hint);
-        Ok(Self { context: context.clone(), address, start, bytes, chunk_bytes, chunks })
+        let reserve = |outer: u64| -> Result<Self> {
+            let outer = outer.max(unit);
+            let (first, mut got) = (hint / outer * outer, 0);
+            let all = (hint + bytes).next_multiple_of(outer) - first;
+            // SAFETY: `got` is a live integer for the driver to fill.
+            unsafe {
+                call!(
+                    context,
+                    cuMemAddressReserve(&mut got, all as usize, outer as usize, first, 0)
+                )
+            }?;
+            let address = DevicePtr(got + hint - first);
+            let chunks = vec![Chunk::Empty; bytes.div_ceil(chunk_bytes) as usize];
+            let start = address.offset(wanted.start - hint);
+            let (context, reserved) = (context.clone(), got..got + all);
+            Ok(Self { context, reserved, address, start, bytes, chunk_bytes, chunks })
+        };
+        let exact = |outer| reserve(outer).ok().filter(|it| it.start.0 == wanted.start);
+        HINT_UNITS.into_iter().find_map(exact).map_or_else(|| reserve(unit), Ok)
     }
 
     /// Where the range that was asked for has come to lie.
@@ -154,7 +167,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         // A kernel on any stream may have been given the addresses.
-        if !self.context.is_idle() {
+        if self.chunks.iter().any(|&it| it != Chunk::Empty) && !self.context.is_idle() {
             return;
         }
         // This memory belongs to no context. A reset leaves it, and then there is none to make current.
@@ -168,7 +181,8 @@ impl Drop for Reservation {
             // SAFETY: the range is one whole mapping, and no work is left that could use it.
             give_back(&|api| unsafe { (api.cuMemUnmap)(start, (end - start) as usize) });
         }
-        let (address, bytes) = (self.address.0, self.bytes as usize);
+        let (address, bytes) =
+            (self.reserved.start, (self.reserved.end - self.reserved.start) as usize);
         // SAFETY: the reservation is ours. The driver refuses if a mapping is left.
         give_back(&|api| unsafe { (api.cuMemAddressFree)(address, bytes) });
     }

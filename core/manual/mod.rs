@@ -10,4 +10,16 @@ macro_rules! pages {
     )*};
 }
 
-pages!(guide, cpp, kernels, embedding, jobs, guarantees, testing, design, performance);
+pages!(
+    guide,
+    cpp,
+    kernels,
+    embedding,
+    images,
+    jobs,
+    guarantees,
+    checking,
+    testing,
+    design,
+    performance
+);

@@ -17,10 +17,14 @@ const IMAGES: [&[u8]; 3] = [
 enum Input {
     Bytes(Vec<u8>),
     /// Each change adds a shifted number to one of the first words.
-    Forged { image: u8, changes: Vec<(u8, i8, u8)> },
+    Forged {
+        image: u8,
+        changes: Vec<(u8, i8, u8)>,
+    },
 }
 
-static STREAM: LazyLock<Stream> = LazyLock::new(|| Backend::simulated(0).unwrap().context.stream().unwrap());
+static STREAM: LazyLock<Stream> =
+    LazyLock::new(|| Backend::simulated(0).unwrap().context.stream().unwrap());
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
     let bytes = match input {

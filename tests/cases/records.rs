@@ -88,7 +88,7 @@ fn the_rust_mirror_matches_the_cpp_layout(_: &Backend) {
     let compile = |claims: &[String]| {
         let asserts: String =
             claims.iter().map(|claim| format!("static_assert({claim});\n")).collect();
-        let source = format!("#include <../pack.cu>\n#include <../pack/restore.cuh>\n#include <../pack/room.cuh>\n#include <cuheap/heap.cuh>\n{asserts}");
+        let source = format!("#include <../pack.cu>\n#include <../pack/restore.cuh>\n#include <../allocate.cu>\n#include <cuheap/heap.cuh>\n{asserts}");
         // SAFETY: the source has no static initialisers.
         unsafe { cuheap::sim::compile(Folder::new().write("layout.cu", source)) }
     };

@@ -159,7 +159,7 @@ pub unsafe extern "C" fn cuheap_drop_in_note_launch(
     kernel: *const c_void,
     namer: cuheap_drop_in_namer,
     stream: *const *mut c_void,
-    default_stream: usize,
+    default_stream: c_uint,
 ) -> cuheap_status {
     guard(|| {
         if heap.is_null() || stream.is_null() || checking::flags()? == 0 {
@@ -167,7 +167,8 @@ pub unsafe extern "C" fn cuheap_drop_in_note_launch(
         }
         // SAFETY: the header passes the launch's own kernel and stream, and the runtime's function.
         unsafe {
-            let stream = Some(*stream).filter(|it| !it.is_null()).unwrap_or(default_stream as _);
+            let stream =
+                Some(*stream).filter(|it| !it.is_null()).unwrap_or(default_stream as usize as _);
             Ok(HEAPS.get(heap)?.0.note_launch(stream, &checking::name(kernel, namer))?)
         }
     })

@@ -19,7 +19,7 @@ use std::sync::Mutex;
 pub const MOST_CHUNKS: u64 = 1024;
 
 impl Heap {
-    pub(in crate::heap) fn starting_with(
+    pub(crate) fn starting_with(
         stream: &Stream,
         bytes: u64,
         max_bytes: u64,

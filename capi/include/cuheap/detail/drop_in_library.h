@@ -33,7 +33,7 @@ cuheap_status cuheap_drop_in_note_launch(cuheap_heap *heap,
                                          const void *kernel,
                                          cuheap_drop_in_namer namer,
                                          void *const *stream,
-                                         uintptr_t default_stream);
+                                         unsigned int default_stream);
 
 // Frees a block, and says in any case whether the address is on a heap.
 cuheap_status cuheap_drop_in_free(void *address, int *is_ours);

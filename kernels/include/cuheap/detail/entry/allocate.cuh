@@ -25,7 +25,7 @@ constexpr int most_overdrawn = 1 << 24;
 
 // A request that has lost the holes to others this often wants a ticket instead. A loss counts
 // twice if `many_losers` of its group share it, since one refill would serve them all.
-constexpr u32 hole_patience = 2, many_losers = 8;
+constexpr u32 hole_patience = 4, many_losers = 8;
 
 // A request moves on to this many stripes in a row, and to the first few without a pause.
 constexpr u32 most_moves = 16, quick_moves = 2;
