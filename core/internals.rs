@@ -10,9 +10,10 @@ use crate::heap::messages;
 use crate::heap::records::layout;
 use crate::heap::shared::Heap;
 use crate::module::load::Module;
-use crate::ptx::admit::admit;
 use crate::ptx::calls::{find_calls, Calls};
 use crate::ptx::link::inputs;
+use crate::ptx::program::Program;
+use crate::ptx::symbols::BINDING;
 use crate::sys::{self, Api};
 use crate::types::plain::DevicePtr;
 
@@ -64,15 +65,15 @@ pub fn driver_version(context: &Context) -> u32 {
 
 /// Loads PTX as the driver would, with `malloc` on CUDA's built-in heap.
 pub fn load_unbound(stream: &Stream, ptx: &[u8]) -> Result<Module> {
-    Module::load(stream, ptx, None)
+    Module::load(stream, Program::of_ptx(ptx)?, None)
 }
 
 /// What `Heap::load` gives the driver's linker: PTX with a NUL, and any limit on its registers.
 pub fn link_inputs(ptx: &[u8], inlines: bool) -> Result<Vec<(Vec<u8>, Option<usize>)>> {
-    let module = admit(ptx)?;
-    let calls = if inlines { find_calls(&module) } else { Calls::default() };
-    let all = inputs(&module, &calls, true)?.into_iter();
-    Ok(all.map(|input| (input.text.into(), input.registers)).collect())
+    let program = Program::of_ptx(ptx)?;
+    let calls = if inlines { find_calls(&program.texts[0]) } else { Calls::default() };
+    let all = inputs(&program, &[calls], Some(BINDING))?.into_iter();
+    Ok(all.map(|input| (input.bytes.into(), input.registers)).collect())
 }
 
 /// Works only until a kernel has used the built-in heap.

@@ -50,6 +50,7 @@ pub use image::restore::Restore;
 pub use image::restored::Restored;
 pub use image::save::Save;
 pub use module::argument::{Argument, RawArgument};
+pub use module::foreign::LaunchGuard;
 pub use module::global::Global;
 pub use module::kernel::{Dim, Kernel};
 pub use module::load::Module;

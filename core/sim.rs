@@ -74,12 +74,28 @@ impl fmt::Debug for Simulator {
 /// # Safety
 /// The file's static initialisers and destructors run in this process, and must be sound.
 pub unsafe fn compile(source: impl AsRef<Path>) -> Result<String> {
+    // SAFETY: as the caller promises.
+    unsafe { compile_with_headers(source, env!("CARGO_MANIFEST_DIR")) }
+}
+
+/// As [`compile`], for a program that is installed without this package's source. `headers` is a folder
+/// with copies of its `kernels/include` and `sim/include`.
+///
+/// # Errors
+/// As there.
+///
+/// # Safety
+/// As there, and the copies must be unchanged.
+pub unsafe fn compile_with_headers(
+    source: impl AsRef<Path>,
+    headers: impl AsRef<Path>,
+) -> Result<String> {
     // An absolute path cannot be taken for an option.
     let source = source.as_ref();
     let source = source.canonicalize().map_err(|error| {
         Error::bad_module(format!("cannot read {}: {error}.", source.display()))
     })?;
     // SAFETY: as the caller promises.
-    unsafe { simulated::compile(&source) }
+    unsafe { simulated::compile(&source, headers.as_ref()) }
         .map_err(|reason| Error::bad_module(format!("{} {reason}", source.display())))
 }

@@ -1,8 +1,11 @@
-//! cuheap as a guest. `cudarc` owns the context, the stream, the destination and a graph of launch and
-//! drain. It needs a GPU, since `cudarc` cannot use the simulator.
+//! cuheap as a guest. `cudarc` owns the context, the stream, the module, the destination and a graph, and
+//! launches the kernel. It needs a GPU, since `cudarc` cannot use the simulator.
 
 use clap::Parser;
-use cudarc::driver::{result, sys, CudaContext, CudaSlice, CudaStream, DevicePtrMut};
+use cudarc::driver::{
+    result, sys, CudaContext, CudaSlice, CudaStream, DevicePtrMut, LaunchConfig, PushKernelArg,
+};
+use cudarc::nvrtc::Ptx;
 use cuheap::support::{self, source, Fallible, Source};
 use cuheap::{Column, Context, Destination, DevicePtr, Heap, Stream};
 use std::io::Write;
@@ -10,6 +13,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 static KERNELS: Source = source!("examples/kernels", "ragged");
+
+const SYMBOL: &str = "_Z6raggedPPij";
 
 /// A row has 130 bytes on average. This leaves room for slots' padding and for the records.
 const HEAP_BYTES_PER_ROW: u64 = 192;
@@ -70,7 +75,9 @@ fn fill(owner: &Arc<CudaStream>, values: &mut CudaSlice<i32>, options: &Options)
     };
     let (count, rows) = (options.rows, options.rows as usize);
     let heap = Heap::new(&stream, (16 << 20) + u64::from(count) * HEAP_BYTES_PER_ROW)?;
-    let ragged = heap.load(KERNELS.ptx)?.kernel("ragged")?;
+    // SAFETY: the only input is PTX.
+    let cubin = unsafe { heap.link(&[KERNELS.ptx.as_bytes()]) }?;
+    let ragged = owner.context().load_module(Ptx::from_binary(cubin))?.load_function(SYMBOL)?;
 
     let mut column = owner.alloc_zeros::<u64>(rows)?;
     let mut offsets = owner.alloc_zeros::<u64>(rows + 1)?;
@@ -89,13 +96,18 @@ fn fill(owner: &Arc<CudaStream>, values: &mut CudaSlice<i32>, options: &Options)
     };
 
     owner.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
-    // SAFETY: the kernel takes `(int **, unsigned)`, and stores `count` pointers. The arrays have the
-    // sizes that `Destination` states, and they and the heap outlive the graph.
-    let queued = unsafe {
-        ragged.launch(&stream, count.div_ceil(256), 256, &[&pointers, &count]).and_then(|()| {
+    let queue = || -> Fallible {
+        let guard = heap.order_launch(&stream, "ragged")?;
+        let shape = LaunchConfig::for_num_elems(count);
+        // SAFETY: the kernel takes `(int **, unsigned)`, and stores `count` pointers.
+        unsafe { owner.launch_builder(&ragged).arg(&pointers.0).arg(&count).launch(shape) }?;
+        drop(guard);
+        // SAFETY: the arrays have the sizes that `Destination` states, and they and the heap outlive the graph.
+        Ok(unsafe {
             heap.enqueue_drain_into(Some(Column::from_raw(pointers, 8, count.into())), &to)
-        })
+        }?)
     };
+    let queued = queue();
     let graph = owner.end_capture(sys::CUgraphInstantiate_flags(0));
     queued?;
     let graph = graph?.ok_or("the capture gave no graph")?;

@@ -22,9 +22,9 @@ static COMPILED: Mutex<Vec<Arc<[u8]>>> = Mutex::new(Vec::new());
 ///
 /// # Safety
 /// The source's static initialisers and destructors must be sound.
-pub unsafe fn compile(source: &Path) -> Result<String, String> {
+pub unsafe fn compile(source: &Path, package: &Path) -> Result<String, String> {
     let tools = Toolchain {
-        package: env!("CARGO_MANIFEST_DIR").into(),
+        package: package.into(),
         compiler: env!("BUILT_WITH_CXX").into(),
         flags: env!("BUILT_WITH_CUHEAP_SIM_FLAGS").into(),
     };

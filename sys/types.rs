@@ -28,6 +28,24 @@ pub struct CUmemAccessDesc {
     pub flags: c_uint,
 }
 
+#[repr(C, align(8))]
+#[derive(Clone, Copy, Default)]
+pub struct CUlaunchAttribute {
+    pub id: c_uint,
+    pub padding: c_uint,
+    pub value: [c_uint; 16],
+}
+
+#[repr(C)]
+pub struct CUlaunchConfig {
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub stream: CUstream,
+    pub attributes: *mut CUlaunchAttribute,
+    pub count: c_uint,
+}
+
 macro_rules! handles {
     ($($name:ident),*) => {$(
         #[repr(transparent)]
@@ -78,6 +96,7 @@ impl CUresult {
     pub const SHARED_OBJECT_INIT_FAILED: Self = Self(303);
     pub const INVALID_HANDLE: Self = Self(400);
     pub const ILLEGAL_STATE: Self = Self(401);
+    pub const NO_BINARY_FOR_GPU: Self = Self(209);
     pub const NOT_FOUND: Self = Self(500);
     pub const NOT_READY: Self = Self(600);
     pub const ILLEGAL_ADDRESS: Self = Self(700);
@@ -123,7 +142,13 @@ pub const CU_MEM_ALLOC_GRANULARITY_MINIMUM: c_uint = 0;
 pub const CU_JIT_MAX_REGISTERS: c_uint = 0;
 pub const CU_JIT_ERROR_LOG_BUFFER: c_uint = 5;
 pub const CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES: c_uint = 6;
+pub const CU_JIT_INPUT_CUBIN: c_uint = 0;
 pub const CU_JIT_INPUT_PTX: c_uint = 1;
+pub const CU_JIT_INPUT_FATBINARY: c_uint = 2;
+pub const CU_JIT_INPUT_OBJECT: c_uint = 3;
+pub const CU_JIT_INPUT_LIBRARY: c_uint = 4;
+pub const CU_LAUNCH_ATTRIBUTE_COOPERATIVE: c_uint = 2;
+pub const CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION: c_uint = 4;
 pub const CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: c_uint = 0;
 pub const CU_FUNC_ATTRIBUTE_NUM_REGS: c_uint = 4;
 pub const CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: c_uint = 8;

@@ -27,6 +27,7 @@ shapes! {
         cuda::CUmemAllocationGranularity_flags;
     "properties" => sys::CUmemAllocationProp, cuda::CUmemAllocationProp;
     "access" => sys::CUmemAccessDesc, cuda::CUmemAccessDesc;
+    "launch" => sys::CUlaunchConfig, LaunchConfig;
     "float" => f32;
     "void" => c_void;
     "result" => sys::CUresult, cuda::CUresult;
@@ -96,7 +97,21 @@ macro_rules! compare {
 }
 
 // Newer than the reference. These are their declarations in `cuda.h` of CUDA 12.0.
+#[repr(C)]
+struct LaunchConfig {
+    grid_block_and_shared_bytes: [u32; 7],
+    stream: cuda::CUstream,
+    attributes: *mut c_void,
+    count: u32,
+}
+
 extern "C" {
+    fn cuLaunchKernelEx(
+        config: *const LaunchConfig,
+        function: cuda::CUfunction,
+        arguments: *mut *mut c_void,
+        extra: *mut *mut c_void,
+    ) -> cuda::CUresult;
     fn cuCtxGetId(context: cuda::CUcontext, id: *mut std::ffi::c_ulonglong) -> cuda::CUresult;
     fn cuStreamGetCaptureInfo_v2(
         stream: cuda::CUstream,
@@ -130,7 +145,7 @@ fn every_function_has_the_reference_signature() {
         cuMemCreate(_ _ _ _) cuMemRelease(_) cuMemMap(_ _ _ _ _) cuMemUnmap(_ _) cuMemSetAccess(_ _ _ _)
         cuLinkCreate_v2(_ _ _ _) cuLinkAddData_v2(_ _ _ _ _ _ _ _) cuLinkComplete(_ _ _) cuLinkDestroy(_)
         cuModuleLoadData(_ _) cuModuleUnload(_) cuModuleGetFunction(_ _ _) cuModuleGetGlobal_v2(_ _ _ _)
-        cuFuncGetAttribute(_ _ _) cuFuncSetAttribute(_ _ _) cuLaunchKernel(_ _ _ _ _ _ _ _ _ _ _)
+        cuFuncGetAttribute(_ _ _) cuFuncSetAttribute(_ _ _) cuLaunchKernelEx(_ _ _ _)
         cuCtxGetDevice(_) cuStreamGetCtx(_ _) cuStreamGetCaptureInfo_v2(_ _ _ _ _ _) cuCtxGetId(_ _)
         cuCtxGetCurrent(_) cuThreadExchangeStreamCaptureMode(_)
         cuStreamBeginCapture_v2(_ _) cuStreamEndCapture(_ _) cuGraphInstantiateWithFlags(_ _ _)
@@ -178,7 +193,8 @@ fn every_constant_has_the_reference_value() {
         cuda::CUmemAccess_flags_enum: CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
         cuda::CUmemAllocationGranularity_flags_enum: CU_MEM_ALLOC_GRANULARITY_MINIMUM;
         cuda::CUjit_option_enum: CU_JIT_MAX_REGISTERS, CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES;
-        cuda::CUjitInputType_enum: CU_JIT_INPUT_PTX;
+        cuda::CUjitInputType_enum: CU_JIT_INPUT_CUBIN, CU_JIT_INPUT_PTX, CU_JIT_INPUT_FATBINARY, CU_JIT_INPUT_OBJECT,
+            CU_JIT_INPUT_LIBRARY;
         cuda::CUfunction_attribute_enum: CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, CU_FUNC_ATTRIBUTE_NUM_REGS, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
     }
     assert_eq!(sys::CU_MEMHOSTREGISTER_DEVICEMAP, cuda::CU_MEMHOSTREGISTER_DEVICEMAP);
@@ -204,6 +220,7 @@ fn result_codes_have_the_reference_values() {
         (sys::CUresult::INVALID_PTX, CUDA_ERROR_INVALID_PTX, false),
         (sys::CUresult::SHARED_OBJECT_INIT_FAILED, CUDA_ERROR_SHARED_OBJECT_INIT_FAILED, false),
         (sys::CUresult::INVALID_HANDLE, CUDA_ERROR_INVALID_HANDLE, false),
+        (sys::CUresult::NO_BINARY_FOR_GPU, CUDA_ERROR_NO_BINARY_FOR_GPU, false),
         (sys::CUresult::NOT_FOUND, CUDA_ERROR_NOT_FOUND, false),
         (sys::CUresult::NOT_READY, CUDA_ERROR_NOT_READY, false),
         (sys::CUresult::ILLEGAL_ADDRESS, CUDA_ERROR_ILLEGAL_ADDRESS, true),

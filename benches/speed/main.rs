@@ -16,6 +16,7 @@ mod memory;
 mod nvcc;
 mod peers;
 mod plan;
+mod python;
 mod rig;
 mod spans;
 mod table;

@@ -5,14 +5,15 @@ use crate::drain::{Case, Spread};
 use crate::figure::{percent, Figure};
 use crate::rig::{Rig, WholeCase};
 use crate::work::Work;
-use crate::{host, views};
+use crate::{host, python, views};
 use cuheap::support::{hash, Fallible};
 use cuheap::{DevicePtr, Heap};
 use std::time::Instant;
 
 pub const CASES: &[WholeCase] = &[
-    ("views-64", |rig| through_views(rig, 64)),
-    ("views-1024", |rig| through_views(rig, 1024)),
+    ("views-64", |rig| against_rust(rig, 64, views::time)),
+    ("views-1024", |rig| against_rust(rig, 1024, views::time)),
+    ("python-64", |rig| against_rust(rig, 64, python::time)),
     ("varied", varied),
     ("upload-256", upload),
     ("restore-256", restore),
@@ -48,10 +49,14 @@ fn plain_copy(rig: &Rig, bytes: &[u8]) -> Fallible<f64> {
     }
 }
 
-/// Against the same drain from Rust, in whichever order C++ does worse.
-fn through_views(rig: &Rig, size: u32) -> Fallible<Vec<Figure>> {
+/// Against the same drain from Rust, in whichever order the other language does worse.
+fn against_rust(
+    rig: &Rig,
+    size: u32,
+    time: impl Fn(&Rig, Work) -> Fallible<Option<[f64; 2]>>,
+) -> Fallible<Vec<Figure>> {
     let work = rig.scale(Work::fixed(size));
-    let Some(ours) = views::time(rig, work)? else { return Ok(vec![Figure::skipped(); 3]) };
+    let Some(ours) = time(rig, work)? else { return Ok(vec![Figure::skipped(); 3]) };
     let case = Case::new(rig, Spread::Dense, work)?;
     let rust = host::time(rig, &case, work)?;
     let worse = usize::from(ours[1] / rust[1] > ours[0] / rust[0]);

@@ -91,6 +91,9 @@ typedef struct cuheap_heap cuheap_heap;
 // A saved heap in host memory. It needs no GPU. What it gives lasts until it is closed.
 typedef struct cuheap_image cuheap_image;
 
+// A kernel that is ready to launch. It keeps its module loaded.
+typedef struct cuheap_kernel cuheap_kernel;
+
 // Loaded code whose `malloc`, `free`, `new` and `delete` use one heap.
 typedef struct cuheap_module cuheap_module;
 
@@ -418,6 +421,24 @@ enum cuheap_status cuheap_launch(struct cuheap_module *module,
                                  uint32_t shared_bytes,
                                  const struct cuheap_argument *arguments,
                                  size_t count);
+
+// Looks a kernel up, by its name in the source or by its symbol. Each of its thread blocks gets
+// `shared_bytes` of `extern __shared__` memory.
+enum cuheap_status cuheap_get_kernel(struct cuheap_module *module,
+                                     const char *name,
+                                     uint32_t shared_bytes,
+                                     struct cuheap_kernel **kernel);
+
+// Ignores null.
+enum cuheap_status cuheap_kernel_destroy(struct cuheap_kernel *kernel);
+
+// As `cuheap_launch`, on a `cudaStream_t`. It waits for nothing else, does not block, and can be captured.
+enum cuheap_status cuheap_enqueue_launch(struct cuheap_kernel *kernel,
+                                         const uint32_t *grid,
+                                         const uint32_t *block,
+                                         const struct cuheap_argument *arguments,
+                                         size_t count,
+                                         void *stream);
 
 // Gives the device address and the size of a `__device__` or `__constant__` variable.
 enum cuheap_status cuheap_global(struct cuheap_module *module,

@@ -4,7 +4,7 @@ use crate::handle::{Handles, Kind};
 use crate::heap::{cuheap_heap, HEAPS};
 use crate::pointer::{array, place, text};
 use crate::status::{collect, cuheap_status, guard, need_room, Outcome};
-use cuheap::{Argument, Context, Module, RawArgument, Stream};
+use cuheap::{Argument, Context, Kernel, Module, RawArgument, Stream};
 use std::ffi::{c_char, c_void};
 
 /// Loaded code whose `malloc`, `free`, `new` and `delete` use one heap.
@@ -23,6 +23,22 @@ impl Kind for cuheap_module {
 
 static MODULES: Handles<cuheap_module> = Handles::new();
 
+/// A kernel that is ready to launch. It keeps its module loaded.
+pub struct cuheap_kernel {
+    kernel: Kernel,
+    context: Context,
+}
+
+impl Kind for cuheap_kernel {
+    const NAME: &'static str = "kernel";
+
+    fn context(&self) -> Option<&Context> {
+        Some(&self.context)
+    }
+}
+
+static KERNELS: Handles<cuheap_kernel> = Handles::new();
+
 /// One argument of a kernel.
 #[repr(C)]
 pub struct cuheap_argument {
@@ -37,7 +53,9 @@ pub struct cuheap_argument {
 unsafe fn load(heap: *const cuheap_heap, image: &[u8], out: *mut *mut cuheap_module) -> Outcome {
     // SAFETY: as the caller promises.
     let (heap, out) = (HEAPS.get(heap)?, unsafe { place(out, "module") }?);
-    let (module, stream) = (heap.0.load(image)?, heap.0.stream().clone());
+    let stream = heap.0.stream().clone();
+    // SAFETY: each call of ours on a heap waits for the device, or leaves the order to its caller.
+    let module = unsafe { heap.0.unordered(&stream) }?.load(image)?;
     out.write(MODULES.add(cuheap_module { module, stream }));
     Ok(())
 }
@@ -101,13 +119,70 @@ pub unsafe extern "C" fn cuheap_launch(
     guard(|| unsafe {
         let it = MODULES.get(module)?;
         let kernel = it.module.kernel(text(name, "name")?)?.with_shared_memory(shared_bytes)?;
+        launch(&kernel, &it.stream, [grid, block], array(arguments, count, "arguments")?)
+    })
+}
+
+/// Looks a kernel up, by its name in the source or by its symbol. Each of its thread blocks gets
+/// `shared_bytes` of `extern __shared__` memory.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_get_kernel(
+    module: *mut cuheap_module,
+    name: *const c_char,
+    shared_bytes: u32,
+    kernel: *mut *mut cuheap_kernel,
+) -> cuheap_status {
+    guard(|| {
+        // SAFETY: the caller passes a string, and a place for the result.
+        let (name, out) = unsafe { (text(name, "name")?, place(kernel, "kernel")?) };
+        let it = MODULES.get(module)?;
+        let kernel = it.module.kernel(name)?.with_shared_memory(shared_bytes)?;
+        out.write(KERNELS.add(cuheap_kernel { kernel, context: it.stream.context().clone() }));
+        Ok(())
+    })
+}
+
+/// Ignores null.
+#[no_mangle]
+pub extern "C" fn cuheap_kernel_destroy(kernel: *mut cuheap_kernel) -> cuheap_status {
+    guard(|| KERNELS.remove(kernel))
+}
+
+/// As `cuheap_launch`, on a `cudaStream_t`. It waits for nothing else, does not block, and can be captured.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_enqueue_launch(
+    kernel: *mut cuheap_kernel,
+    grid: *const u32,
+    block: *const u32,
+    arguments: *const cuheap_argument,
+    count: usize,
+    stream: *mut c_void,
+) -> cuheap_status {
+    // SAFETY: the caller passes a stream and arrays of those lengths, and vouches for the kernel.
+    guard(|| unsafe {
+        let it = KERNELS.get(kernel)?;
+        let stream = Stream::from_raw(&it.context, stream)?;
+        launch(&it.kernel, &stream, [grid, block], array(arguments, count, "arguments")?)
+    })
+}
+
+/// # Safety
+/// The pointers must be null or lead to what `cuheap_launch` says, and the kernel must be sound with that.
+unsafe fn launch(
+    kernel: &Kernel,
+    stream: &Stream,
+    [grid, block]: [*const u32; 2],
+    arguments: &[cuheap_argument],
+) -> Outcome {
+    // SAFETY: as the caller promises.
+    unsafe {
         let three = |at, name| array::<u32>(at, 3, name).map(|it| [it[0], it[1], it[2]]);
         let value =
             |it: &cuheap_argument| array(it.value.cast(), it.bytes, "value").map(RawArgument);
-        let values = collect(array(arguments, count, "arguments")?.iter().map(value))?;
+        let values = collect(arguments.iter().map(value))?;
         let values = collect(values.iter().map(|value| Ok(value as &dyn Argument)))?;
-        Ok(kernel.launch(&it.stream, three(grid, "grid")?, three(block, "block")?, &values)?)
-    })
+        Ok(kernel.launch(stream, three(grid, "grid")?, three(block, "block")?, &values)?)
+    }
 }
 
 /// Gives the device address and the size of a `__device__` or `__constant__` variable.

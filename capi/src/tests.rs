@@ -14,10 +14,10 @@ use crate::result::{
 use crate::status::cuheap_last_error;
 use crate::status::cuheap_status::{self, *};
 use cuheap::sim::Simulator;
-use cuheap::sys::{Api, CUcontext, CUdeviceptr, CUfunction, CUresult, CUstream};
+use cuheap::sys::{Api, CUcontext, CUdeviceptr, CUfunction, CUlaunchConfig, CUresult};
 use cuheap::{internals, Context, Heap};
 use std::cell::Cell;
-use std::ffi::{c_uint, c_void, CStr, CString};
+use std::ffi::{c_void, CStr, CString};
 use std::mem::MaybeUninit;
 
 /// The rows that `tests/client.cu` makes.
@@ -126,15 +126,8 @@ unsafe extern "C" fn allocate(out: *mut CUdeviceptr, bytes: usize) -> CUresult {
 }
 
 unsafe extern "C" fn launch(
+    config: *const CUlaunchConfig,
     function: CUfunction,
-    gx: c_uint,
-    gy: c_uint,
-    gz: c_uint,
-    bx: c_uint,
-    by: c_uint,
-    bz: c_uint,
-    shared: c_uint,
-    stream: CUstream,
     arguments: *mut *mut c_void,
     extra: *mut *mut c_void,
 ) -> CUresult {
@@ -144,9 +137,9 @@ unsafe extern "C" fn launch(
     // SAFETY: the arguments are the caller's, and the simulator refuses a range that is not allocated.
     unsafe {
         if left == Some(0) {
-            assert!((real.cuMemsetD8Async)(index, 0, bytes, stream) == CUresult::SUCCESS);
+            assert!((real.cuMemsetD8Async)(index, 0, bytes, (*config).stream) == CUresult::SUCCESS);
         }
-        (real.cuLaunchKernel)(function, gx, gy, gz, bx, by, bz, shared, stream, arguments, extra)
+        (real.cuLaunchKernelEx)(config, function, arguments, extra)
     }
 }
 
@@ -157,7 +150,7 @@ fn a_drain_whose_index_is_overwritten_fails_and_frees_nothing() {
     REAL.set(Some(real));
     let api = Box::leak(Box::new(Api {
         cuMemAlloc_v2: allocate,
-        cuLaunchKernel: launch,
+        cuLaunchKernelEx: launch,
         ..real.clone()
     }));
     // SAFETY: the table leads to the context's own driver, and the context outlives the handles.

@@ -94,7 +94,17 @@ static void on_a_stream(Client it) {
                            (cuheap_outcome *)(space + 32)};
   cuheap_outcome outcome;
   cuheap_result *result;
-  fill(it, 0);
+  const int first = 900;
+  const unsigned long long extra = 0;
+  const uint32_t three[3] = {3, 1, 1};
+  const cuheap_argument arguments[2] = {{&first, sizeof first}, {&extra, sizeof extra}};
+  cuheap_kernel *kernel;
+  FAILS(cuheap_get_kernel(it.module, "full", 0, &kernel), CUHEAP_UNKNOWN_NAME, "full");
+  OK(cuheap_get_kernel(it.module, "fill", 0, &kernel));
+  FAILS(cuheap_enqueue_launch(kernel, one, three, arguments, 1, NULL), invalid, "2 arguments");
+  OK(cuheap_enqueue_launch(kernel, one, three, arguments, 2, NULL));
+  OK(cuheap_kernel_destroy(kernel));
+  FAILS(cuheap_enqueue_launch(kernel, one, three, arguments, 2, NULL), invalid, "destroyed");
   OK(cuheap_enqueue_pack(it.heap, &options, &to, NULL));
   transfer(it, space + 32, &outcome, 10, 0);
   FAILS(cuheap_judge(it.heap, &outcome), CUHEAP_TOO_SMALL, "24 bytes");

@@ -4,7 +4,7 @@ use super::caller::call;
 use super::context::Context;
 use super::stream::Stream;
 use crate::error::{Error, Result};
-use crate::sys::{CUfunction, CUmodule, CUresult};
+use crate::sys::{self, CUfunction, CUlaunchAttribute, CUlaunchConfig, CUmodule, CUresult};
 use crate::types::plain::DevicePtr;
 use std::ffi::{c_void, CString};
 use std::ptr::null_mut;
@@ -77,6 +77,13 @@ impl Drop for Loaded {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct LaunchOptions {
+    pub shared_bytes: u32,
+    pub is_cooperative: bool,
+    pub cluster: Option<[u32; 3]>,
+}
+
 /// A kernel's handle. It is valid while its module is loaded.
 #[derive(Clone, Copy)]
 pub struct Function(pub CUfunction);
@@ -89,28 +96,28 @@ impl Function {
         self,
         stream: &Stream,
         [grid, block]: [[u32; 3]; 2],
-        shared_bytes: u32,
+        options: LaunchOptions,
         arguments: &mut [*const u8],
     ) -> Result<()> {
-        let ([gx, gy, gz], [bx, by, bz], arguments) = (grid, block, arguments.as_mut_ptr().cast());
-        // SAFETY: as the caller promises. The driver copies the arguments before it returns.
-        unsafe {
-            call!(
-                stream.context(),
-                cuLaunchKernel(
-                    self.0,
-                    gx,
-                    gy,
-                    gz,
-                    bx,
-                    by,
-                    bz,
-                    shared_bytes,
-                    stream.raw(),
-                    arguments,
-                    null_mut()
-                )
-            )
+        let asked = [
+            options.is_cooperative.then_some((sys::CU_LAUNCH_ATTRIBUTE_COOPERATIVE, [1, 0, 0])),
+            options.cluster.map(|size| (sys::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, size)),
+        ];
+        let (mut attributes, mut count) = ([CUlaunchAttribute::default(); 2], 0);
+        for ((id, value), attribute) in asked.into_iter().flatten().zip(&mut attributes) {
+            (attribute.id, count) = (id, count + 1);
+            attribute.value[..3].copy_from_slice(&value);
         }
+        let config = CUlaunchConfig {
+            grid,
+            block,
+            shared_bytes: options.shared_bytes,
+            stream: stream.raw(),
+            attributes: attributes.as_mut_ptr(),
+            count,
+        };
+        let arguments = arguments.as_mut_ptr().cast();
+        // SAFETY: as the caller promises. The driver copies the arguments before it returns.
+        unsafe { call!(stream.context(), cuLaunchKernelEx(&config, self.0, arguments, null_mut())) }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::messages::PACK_THREADS;
 use super::records::layout::Layout;
-use crate::driver::code::{Function, Loaded};
+use crate::driver::code::{Function, LaunchOptions, Loaded};
 use crate::driver::context::Context;
 use crate::driver::stream::Stream;
 use crate::error::{Error, Result};
@@ -149,7 +149,7 @@ impl Kernels {
             self.function(stream.context(), step)?.enqueue(
                 stream,
                 [[grid, 1, 1], [PACK_THREADS, 1, 1]],
-                0,
+                LaunchOptions::default(),
                 &mut arguments,
             )
         }

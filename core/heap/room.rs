@@ -9,7 +9,7 @@ use crate::error::Result;
 impl Heap {
     /// Blocks until earlier launches are done, and tells how many more blocks of `size` bytes fit, if
     /// nothing else is allocated. It is never too high, and within a tenth of what fits. Only for blocks above
-    /// half a page on a fragmented heap can it be lower, by one for each run of free pages.
+    /// half a page on a fragmented heap can it be lower, by a slab or a span for each run of free pages.
     ///
     /// # Errors
     /// [`Error::ContextLost`](crate::Error::ContextLost) if a kernel has crashed.

@@ -45,29 +45,46 @@ impl Heap {
         mut heaps: Vec<&'a Self>,
         stream: &Stream,
         kernel: &str,
-    ) -> Result<Vec<MutexGuard<'a, State>>> {
+    ) -> Result<Vec<Turn<'a>>> {
         // One order of locking, so that two launches cannot wait for each other.
         heaps.sort_by_key(|heap| Arc::as_ptr(&heap.0));
         heaps.dedup_by_key(|heap| Arc::as_ptr(&heap.0));
-        let visit = |heap: &'a Self| {
-            let mut state = heap.lock_state()?;
-            if heap.1.is_none() {
-                state.order.admit(stream)?;
-            }
-            // SAFETY: the caller has checked the stream's context.
-            unsafe { heap.note_launch(stream.as_raw(), kernel) }?;
-            Ok(state)
-        };
-        heaps.into_iter().map(visit).collect()
+        heaps.into_iter().map(|heap| heap.admit(stream, kernel)).collect()
+    }
+
+    /// The same for one heap, on a stream of its context. The result only holds the lock.
+    pub(crate) fn admit(&self, stream: &Stream, kernel: &str) -> Result<Turn<'_>> {
+        let mut state = self.lock_state()?;
+        if self.1.is_none() {
+            state.order.admit(stream)?;
+        }
+        // SAFETY: the caller has checked the stream's context.
+        unsafe { self.note_launch(stream.as_raw(), kernel) }?;
+        Ok(Turn { heap: self, state })
+    }
+
+    /// For the holder of the lock, before the user's code runs.
+    pub(crate) fn mark_user(&self) -> Mark<'_> {
+        self.0.calling_user.store(this_thread(), Ordering::Relaxed);
+        Mark(&self.0.calling_user)
     }
 
     fn lock_state(&self) -> Result<MutexGuard<'_, State>> {
         if self.0.calling_user.load(Ordering::Relaxed) == this_thread() {
             return Err(Error::invalid(
-                "a heap cannot be used while one of its packs is delivered, or it is being saved",
+                "a heap cannot be used while one of its packs is delivered, it is being saved, or its launch guard is held",
             ));
         }
         Ok(lock(&self.0.state))
+    }
+}
+
+/// While it lasts, this thread gets an error from the heap, where it would wait for itself.
+pub struct Mark<'a>(&'a AtomicUsize);
+
+impl Drop for Mark<'_> {
+    fn drop(&mut self) {
+        self.0.store(0, Ordering::Relaxed);
     }
 }
 
@@ -125,14 +142,7 @@ impl Turn<'_> {
 
     /// Runs the user's code. If that uses the heap it gets an error, where it would wait for itself.
     pub fn call_user<R>(&self, code: impl FnOnce() -> R) -> R {
-        struct Mark<'a>(&'a AtomicUsize);
-        impl Drop for Mark<'_> {
-            fn drop(&mut self) {
-                self.0.store(0, Ordering::Relaxed);
-            }
-        }
-        let mark = Mark(&self.heap.0.calling_user);
-        mark.0.store(this_thread(), Ordering::Relaxed);
+        let _mark = self.heap.mark_user();
         code()
     }
 

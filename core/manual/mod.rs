@@ -13,6 +13,7 @@ macro_rules! pages {
 pages!(
     guide,
     cpp,
+    python,
     kernels,
     embedding,
     images,

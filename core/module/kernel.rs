@@ -3,7 +3,7 @@
 use super::argument::{Argument, Value};
 use super::load::Module;
 use crate::driver::caller::call;
-use crate::driver::code::Function;
+use crate::driver::code::{Function, LaunchOptions};
 use crate::driver::stream::Stream;
 use crate::error::{Error, Result};
 use crate::heap::shared::Heap;
@@ -44,9 +44,10 @@ pub struct Kernel {
     module: Module,
     name: String,
     function: Function,
-    parameters: Vec<Option<u64>>,
+    /// Their sizes. A binary does not tell them.
+    parameters: Option<Vec<Option<u64>>>,
     max_threads: u32,
-    shared_bytes: u32,
+    options: LaunchOptions,
 }
 
 impl Module {
@@ -56,8 +57,21 @@ impl Module {
     /// [`Error::UnknownName`] if no kernel has that name, or several do.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let kernels = &self.0.declarations.kernels;
-        let entry = &kernels[resolve(name, kernels)?];
-        Kernel::new(self, name, self.0.loaded.function(&entry.name)?, entry.parameters.clone())
+        match resolve(name, kernels).map(|index| &kernels[index]) {
+            Ok(entry) => Kernel::new(
+                self,
+                name,
+                self.0.loaded.function(&entry.name)?,
+                Some(entry.parameters.clone()),
+            ),
+            Err(unknown) if !self.0.has_binaries => Err(unknown),
+            Err(unknown) => match self.0.loaded.function(name) {
+                Err(Error::Driver { code, .. }) if code == sys::CUresult::NOT_FOUND.0 => {
+                    Err(unknown)
+                }
+                found => Kernel::new(self, name, found?, None),
+            },
+        }
     }
 }
 
@@ -66,12 +80,19 @@ impl Kernel {
         module: &Module,
         name: &str,
         function: Function,
-        parameters: Vec<Option<u64>>,
+        parameters: Option<Vec<Option<u64>>>,
     ) -> Result<Self> {
         let max_threads =
             module.0.loaded.attribute(function, sys::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
         let (module, name) = (module.clone(), name.into());
-        Ok(Self { module, name, function, parameters, max_threads, shared_bytes: 0 })
+        Ok(Self {
+            module,
+            name,
+            function,
+            parameters,
+            max_threads,
+            options: LaunchOptions::default(),
+        })
     }
 
     /// The same kernel, with `bytes` of `extern __shared__` memory for each thread block.
@@ -88,8 +109,28 @@ impl Kernel {
             // SAFETY: the function is alive.
             unsafe { call!(context, cuFuncSetAttribute(self.function.0, LIMIT, value as i32)) }?;
         }
-        self.shared_bytes = bytes;
+        self.options.shared_bytes = bytes;
         Ok(self)
+    }
+
+    /// The same kernel, launched so that all its thread blocks run at once, as `grid.sync()` needs. A launch
+    /// with more than the device can hold then fails.
+    pub fn cooperative(mut self) -> Self {
+        self.options.is_cooperative = true;
+        self
+    }
+
+    /// The same kernel, launched in clusters of that many thread blocks, which must divide the grid. It needs
+    /// compute capability 9.0.
+    pub fn with_cluster(mut self, size: impl Into<Dim>) -> Self {
+        self.options.cluster = Some(size.into().0);
+        self
+    }
+
+    /// The `CUfunction`, for another library to launch. It is valid while this value lives. See
+    /// [`Heap::order_launch`].
+    pub fn as_raw(&self) -> *mut std::ffi::c_void {
+        self.function.0 .0
     }
 
     /// Queues the kernel on `stream`, and returns without waiting for it.
@@ -122,7 +163,7 @@ impl Kernel {
         let _visits = Heap::visit(passed.chain(&self.module.0.heap).collect(), stream, &self.name)?;
         let mut pointers: Vec<_> = values.iter().map(|value| value.bytes().as_ptr()).collect();
         // SAFETY: the context and the sizes are checked, and the caller vouches for the rest.
-        unsafe { self.function.enqueue(stream, shape, self.shared_bytes, &mut pointers) }
+        unsafe { self.function.enqueue(stream, shape, self.options, &mut pointers) }
     }
 
     fn check_shape(&self, [grid, block]: [[u32; 3]; 2]) -> Result<()> {
@@ -132,6 +173,14 @@ impl Kernel {
                     "its {what} is {size:?}, and must be from [1, 1, 1] to {most:?}"
                 )));
             }
+        }
+        let divides = |cluster: &[u32; 3]| {
+            grid.iter().zip(cluster).all(|(all, each)| all.checked_rem(*each) == Some(0))
+        };
+        if let Some(cluster) = self.options.cluster.filter(|it| !divides(it)) {
+            return Err(self.refuse(format!(
+                "its cluster of {cluster:?} does not divide its grid of {grid:?}"
+            )));
         }
         match block.iter().product::<u32>() {
             threads if threads <= self.max_threads => Ok(()),
@@ -144,14 +193,16 @@ impl Kernel {
 
     fn check_arguments(&self, stream: &Stream, values: &[Value]) -> Result<()> {
         stream.check_context(self.module.0.loaded.context(), "kernel")?;
-        if values.len() != self.parameters.len() {
+        let parameters = self.parameters.as_deref().unwrap_or_default();
+        if self.parameters.is_some() && values.len() != parameters.len() {
             return Err(self.refuse(format!(
                 "it takes {} arguments, and got {}",
-                self.parameters.len(),
+                parameters.len(),
                 values.len()
             )));
         }
-        for (index, (value, expected)) in values.iter().zip(&self.parameters).enumerate() {
+        for (index, value) in values.iter().enumerate() {
+            let expected = parameters.get(index).copied().flatten();
             let (number, given) = (index + 1, value.bytes().len() as u64);
             if let Some(expected) = expected.filter(|&expected| expected != given) {
                 return Err(self.refuse(format!(

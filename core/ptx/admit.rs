@@ -8,8 +8,8 @@ use crate::types::version::LAYOUT_VERSION;
 /// Far above any module that a driver compiles in reasonable time.
 const MAX_PTX_BYTES: usize = 512 << 20;
 
-const ELF_MAGIC: &[u8] = b"\x7fELF";
-const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
+pub const ELF_MAGIC: &[u8] = b"\x7fELF";
+pub const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 const RUNTIME_FUNCTIONS: [&str; 4] =
@@ -26,6 +26,11 @@ pub struct Admitted {
 }
 
 pub fn admit(image: &[u8]) -> Result<Admitted> {
+    admit_part(image, true)
+}
+
+/// Unless it `is_alone`, other inputs may call its functions.
+pub fn admit_part(image: &[u8], is_alone: bool) -> Result<Admitted> {
     let refuse = |reason: String| Err(Error::bad_module(reason));
     if image.len() > MAX_PTX_BYTES {
         return refuse(format!(
@@ -35,8 +40,8 @@ pub fn admit(image: &[u8]) -> Result<Admitted> {
     }
     if image.starts_with(ELF_MAGIC) || image.starts_with(FATBIN_MAGIC) {
         return refuse(
-            "it is a cubin or a fatbin, whose calls to `malloc` cannot be checked or \
-                       redirected. Compile it with `nvcc -ptx`."
+            "it is a cubin or a fatbin. Compile it with `nvcc -ptx`, or get its PTX out with \
+             `cuobjdump -xptx all FILE`. `load_all` takes one that was built with `-rdc=true`."
                 .into(),
         );
     }
@@ -76,7 +81,9 @@ pub fn admit(image: &[u8]) -> Result<Admitted> {
     reserve(&mut terminated, text.len() + 1)?;
     terminated.extend_from_slice(text);
     terminated.push(0);
-    make_functions_local(text, &mut terminated);
+    if is_alone {
+        make_functions_local(text, &mut terminated);
+    }
     Ok(Admitted { text: terminated, declarations, needs_binding, needs_slow_paths })
 }
 

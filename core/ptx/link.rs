@@ -1,13 +1,12 @@
 //! Compiles and links PTX with the driver.
 
-use super::admit::Admitted;
 use super::calls::Calls;
 use super::inline::inline;
-use super::symbols::BINDING;
+use super::program::{Program, WHOLE_PROGRAM};
+use super::symbols::{BINDING, BOUND_HEAP};
 use crate::driver::caller::call;
-use crate::driver::code::Loaded;
 use crate::driver::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{reserve, Error, Result};
 use crate::sys::{self, CUlinkState, CUresult};
 use std::borrow::Cow;
 use std::ffi::{c_uint, c_void, CStr};
@@ -18,31 +17,56 @@ use std::ptr::null_mut;
 const BINDING_REGISTERS: [u64; 2] = [24, 32];
 const LOG_BYTES: usize = 16 << 10;
 
-/// PTX that is compiled by itself.
+/// What the linker compiles or reads by itself.
 pub struct Input<'a> {
     name: &'static CStr,
-    /// Ends in a NUL.
-    pub text: Cow<'a, [u8]>,
+    kind: c_uint,
+    /// PTX ends in a NUL.
+    pub bytes: Cow<'a, [u8]>,
     pub registers: Option<usize>,
 }
 
-/// A user's PTX with `calls` inlined. With `bind`, its other calls to the heap go to `bind.cu`.
-pub fn inputs<'a>(module: &'a Admitted, calls: &Calls, bind: bool) -> Result<Vec<Input<'a>>> {
-    let text = inline(&module.text, calls)?;
-    let mut all = vec![Input { name: c"module.ptx", text, registers: None }];
-    if bind || module.needs_slow_paths {
+/// A user's program, with each text's `calls` inlined. Its other calls to the heap go to `binding`.
+pub fn inputs<'a>(
+    program: &'a Program,
+    calls: &[Calls],
+    binding: Option<&'a str>,
+) -> Result<Vec<Input<'a>>> {
+    let ptx =
+        |name, bytes, registers| Input { name, kind: sys::CU_JIT_INPUT_PTX, bytes, registers };
+    let mut all = Vec::new();
+    for (module, calls) in program.texts.iter().zip(calls) {
+        all.push(ptx(c"module.ptx", inline(&module.text, calls)?, None));
+    }
+    let binary = |&(kind, bytes): &(_, &'a [u8])| Input {
+        name: c"binary",
+        kind,
+        bytes: bytes.into(),
+        registers: None,
+    };
+    all.extend(program.binaries.iter().map(binary));
+    let needs_slow_paths = program.texts.iter().any(|it| it.needs_slow_paths);
+    if let Some(binding) = binding.or(needs_slow_paths.then_some(BINDING)) {
         let [least, most] = BINDING_REGISTERS;
-        let limit = module.declarations.register_limit.unwrap_or(most).clamp(least, most);
-        let (text, registers) = (BINDING.as_bytes().into(), Some(limit as usize));
-        all.push(Input { name: c"cuheap.ptx", text, registers });
+        let limits = program.texts.iter().filter_map(|it| it.declarations.register_limit);
+        let limit = limits.min().unwrap_or(most).clamp(least, most);
+        all.push(ptx(c"cuheap.ptx", binding.as_bytes().into(), Some(limit as usize)));
     }
     Ok(all)
 }
 
-pub fn link(context: &Context, inputs: &[Input]) -> Result<Loaded> {
+/// The binding without its NUL, in which the heap's variable starts out with these bytes.
+pub fn binding_with(layout: &[u8]) -> String {
+    let variable = format!("{BOUND_HEAP}[{}]", layout.len());
+    let values = Vec::from_iter(layout.iter().map(u8::to_string)).join(", ");
+    BINDING.trim_end_matches('\0').replacen(&variable, &format!("{variable} = {{{values}}}"), 1)
+}
+
+/// Gives the cubin.
+pub fn link(context: &Context, inputs: &[Input]) -> Result<Vec<u8>> {
     let link = Link::new(context)?;
-    inputs.iter().try_for_each(|input| link.add(input.name, &input.text, input.registers))?;
-    link.load()
+    inputs.iter().try_for_each(|input| link.add(input))?;
+    link.complete()
 }
 
 /// The driver keeps pointers to all of this until the link is destroyed.
@@ -76,8 +100,8 @@ impl<'a> Link<'a> {
         Ok(link)
     }
 
-    /// `text` ends in a NUL.
-    fn add(&self, name: &CStr, text: &[u8], registers: Option<usize>) -> Result<()> {
+    fn add(&self, input: &Input) -> Result<()> {
+        let Input { name, kind, bytes: ref text, registers } = *input;
         let (mut key, mut value) =
             (sys::CU_JIT_MAX_REGISTERS, registers.unwrap_or(0) as *mut c_void);
         let (data, count) = (text.as_ptr().cast_mut().cast(), c_uint::from(registers.is_some()));
@@ -87,7 +111,7 @@ impl<'a> Link<'a> {
                 self.context,
                 cuLinkAddData_v2(
                     self.raw,
-                    sys::CU_JIT_INPUT_PTX,
+                    kind,
                     data,
                     text.len(),
                     name.as_ptr(),
@@ -97,24 +121,31 @@ impl<'a> Link<'a> {
                 )
             )
         };
-        added.map_err(|error| self.explain(error))
+        added.map_err(|error| self.explain(error, kind == sys::CU_JIT_INPUT_FATBINARY))
     }
 
-    fn load(&self) -> Result<Loaded> {
-        let (mut image, mut bytes) = (null_mut(), 0);
+    fn complete(&self) -> Result<Vec<u8>> {
+        let (mut image, mut bytes, mut copy) = (null_mut(), 0, Vec::new());
         // SAFETY: the results go to live locals, and the image lives as long as the link.
         unsafe {
             call!(self.context, cuLinkComplete(self.raw, &mut image, &mut bytes))
-                .map_err(|error| self.explain(error))?;
-            Loaded::from_image(self.context, image)
+                .map_err(|error| self.explain(error, false))?;
+            reserve(&mut copy, bytes)?;
+            copy.extend_from_slice(std::slice::from_raw_parts(image.cast(), bytes));
         }
+        Ok(copy)
     }
 
     /// Adds the compiler's log, if the fault was the code's.
-    fn explain(&self, error: Error) -> Error {
+    fn explain(&self, error: Error, is_fatbin: bool) -> Error {
         // SAFETY: the log is live, and the driver writes it only during a call on this link.
         let log = CStr::from_bytes_until_nul(unsafe { &(*self.options).log }).unwrap_or_default();
         match error {
+            Error::Driver { code, .. }
+                if CUresult(code) == CUresult::NO_BINARY_FOR_GPU && is_fatbin =>
+            {
+                Error::bad_module(WHOLE_PROGRAM)
+            }
             Error::Driver { code, description, .. } if !log.is_empty() => {
                 let advice = match CUresult(code) {
                     CUresult::UNSUPPORTED_PTX_VERSION => {

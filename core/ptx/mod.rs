@@ -6,5 +6,6 @@ pub mod calls;
 pub mod inline;
 pub mod link;
 pub mod names;
+pub mod program;
 pub mod scan;
 pub mod symbols;

@@ -43,7 +43,7 @@ fn link(device: &mut Device, link: CUlinkState) -> Result<&mut Link, CUresult> {
 
 pub unsafe extern "C" fn add_input(
     handle: CUlinkState,
-    _kind: c_uint,
+    kind: c_uint,
     data: *mut c_void,
     bytes: usize,
     _name: *const c_char,
@@ -55,12 +55,17 @@ pub unsafe extern "C" fn add_input(
         let link = link(device, handle)?;
         // SAFETY: the caller passes that many readable bytes.
         let input = unsafe { std::slice::from_raw_parts(data.cast(), bytes) };
+        // A binary is no image, which `find` then says.
+        let input = if kind == CU_JIT_INPUT_PTX { input } else { b"\0" };
         let input = CStr::from_bytes_with_nul(input).or(Err(CUresult::INVALID_PTX))?;
         let text = input.to_string_lossy();
         if image::is_binding(&text) {
             return Ok(());
         }
-        if let Err(reason) = image::find(&text) {
+        let alone = link.image.as_ref().map_or(Ok(()), |_| {
+            Err("the simulator takes one input: have one .cu file include the others.")
+        });
+        if let Err(reason) = image::find(&text).and(alone) {
             // SAFETY: the log that the caller gave to `create_link` lives as long as the link.
             unsafe { put_text(link.log.0 as *mut u8, link.log.1, reason) };
             return Err(CUresult::INVALID_PTX);
@@ -202,22 +207,17 @@ pub extern "C" fn set_function_attribute(
     })
 }
 
+/// Attributes change nothing here: a kernel that relies on one does not compile.
 pub unsafe extern "C" fn launch(
+    config: *const CUlaunchConfig,
     function: CUfunction,
-    grid_x: c_uint,
-    grid_y: c_uint,
-    grid_z: c_uint,
-    block_x: c_uint,
-    block_y: c_uint,
-    block_z: c_uint,
-    shared_bytes: c_uint,
-    stream: CUstream,
     arguments: *mut *mut c_void,
     _extra: *mut *mut c_void,
 ) -> CUresult {
     in_context(|device| {
-        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-        let threads = block_x.saturating_mul(block_y).saturating_mul(block_z);
+        // SAFETY: the caller passes a configuration.
+        let CUlaunchConfig { grid, block, shared_bytes, stream, .. } = unsafe { config.read() };
+        let threads = block.into_iter().fold(1, u32::saturating_mul);
         let (Module { object, shared_limits, .. }, index) = find(device, function)?;
         if grid.contains(&0)
             || !(1..=MAX_THREADS_PER_BLOCK).contains(&threads)

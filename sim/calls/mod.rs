@@ -84,7 +84,7 @@ pub static API: Api = Api {
     cuModuleGetGlobal_v2: code::global,
     cuFuncGetAttribute: code::function_attribute,
     cuFuncSetAttribute: code::set_function_attribute,
-    cuLaunchKernel: code::launch,
+    cuLaunchKernelEx: code::launch,
     cuCtxGetDevice: context::current_device,
     cuStreamGetCtx: stream::context,
     cuStreamGetCaptureInfo_v2: graph::capture_info,

@@ -24,6 +24,7 @@ mod jobs;
 mod language;
 mod leaks;
 mod lifetimes;
+mod linking;
 mod loading;
 mod misuse;
 mod nulls;
@@ -76,6 +77,7 @@ fn main() -> std::process::ExitCode {
         resources::trials,
         lifetimes::trials,
         ordering::trials,
+        linking::trials,
         loading::trials,
         registers::trials,
         drivers::trials,

@@ -9,7 +9,7 @@ use cuheap::{DevicePtr, Heap};
 cases! {
     Nothing: [
         on_a_new_heap_it_is_within_a_tenth,
-        on_a_fragmented_heap_it_misses_at_most_a_large_block_in_each_run,
+        on_a_fragmented_heap_it_misses_at_most_a_slab_or_span_in_each_run,
         on_a_checked_heap_it_allows_for_the_guards,
     ],
 }
@@ -80,7 +80,7 @@ fn on_a_new_heap_it_is_within_a_tenth(backend: &Backend) {
     assert_eq!(counts, [1, 0, 0]);
 }
 
-fn on_a_fragmented_heap_it_misses_at_most_a_large_block_in_each_run(backend: &Backend) {
+fn on_a_fragmented_heap_it_misses_at_most_a_slab_or_span_in_each_run(backend: &Backend) {
     for kept in [3, 10, 40] {
         let it = Loaded::new(backend, &FAULTS, scaled(backend, 512, 48) * MIB);
         let mut blocks = make(&it, it.heap.capacity() >> 15, 1 << 15);
@@ -88,7 +88,12 @@ fn on_a_fragmented_heap_it_misses_at_most_a_large_block_in_each_run(backend: &Ba
         free(&it, &blocks);
         let runs = it.live_blocks() + 1;
         for size in sizes(backend) {
-            assert_room(&it, size, if size > 32 << 10 { runs } else { 0 });
+            let in_each = match size >> 10 {
+                ..=32 => 0,
+                33..=224 => 8,
+                _ => 1,
+            };
+            assert_room(&it, size, runs * in_each);
         }
     }
 }

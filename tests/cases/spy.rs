@@ -1,7 +1,9 @@
 //! The backend's driver, with a hook before some of its calls.
 
 use cuheap::support::Backend;
-use cuheap::sys::{Api, CUcontext, CUdeviceptr, CUfunction, CUmodule, CUresult, CUstream};
+use cuheap::sys::{
+    Api, CUcontext, CUdeviceptr, CUfunction, CUlaunchConfig, CUmodule, CUresult, CUstream,
+};
 use cuheap::{internals, Context};
 use std::cell::RefCell;
 use std::ffi::{c_uint, c_void};
@@ -31,7 +33,7 @@ pub fn driver(backend: &Backend) -> &'static Api {
         cuStreamDestroy_v2: destroy_stream,
         cuMemAlloc_v2: allocate,
         cuStreamSynchronize: synchronize,
-        cuLaunchKernel: launch,
+        cuLaunchKernelEx: launch,
         ..real.clone()
     }))
 }
@@ -83,19 +85,11 @@ unsafe extern "C" fn synchronize(stream: CUstream) -> CUresult {
 }
 
 unsafe extern "C" fn launch(
+    config: *const CUlaunchConfig,
     kernel: CUfunction,
-    gx: c_uint,
-    gy: c_uint,
-    gz: c_uint,
-    bx: c_uint,
-    by: c_uint,
-    bz: c_uint,
-    shared: c_uint,
-    stream: CUstream,
     values: *mut *mut c_void,
     extra: *mut *mut c_void,
 ) -> CUresult {
-    let real = step(stream).cuLaunchKernel;
     // SAFETY: the arguments are the caller's.
-    unsafe { real(kernel, gx, gy, gz, bx, by, bz, shared, stream, values, extra) }
+    unsafe { (step((*config).stream).cuLaunchKernelEx)(config, kernel, values, extra) }
 }
