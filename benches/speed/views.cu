@@ -1,8 +1,8 @@
 // Drains through the C library and the views of `cuheap/host.hpp`. `views.rs` compiles this file
 // against an installed prefix, and loads the result.
 #include <chrono>
-#include <cuheap/heap.cuh>
 #include <cuheap/host.hpp>
+#include <cuheap/standalone.cuh>
 #include <string>
 
 namespace {
@@ -37,6 +37,7 @@ struct Job {
     cuheap::Heap handle;
     check(cuheap_get_handle(heap, CUHEAP_LAYOUT_VERSION, &handle, sizeof handle));
     fill<<<(count + 255) / 256, 256>>>(handle, rows, count, words, coat);
+    check(cudaGetLastError());
     check(cudaDeviceSynchronize());
     const auto start = std::chrono::steady_clock::now();
     const auto result = drain();

@@ -13,8 +13,9 @@ use std::ops::Range;
 const QUIET_ADDRESSES: Range<u64> = 1 << 45..1 << 46;
 /// A range that moves keeps its place within this many bytes, and so its blocks keep their alignment.
 const KEPT_ALIGN: u64 = 1 << 30;
-/// The driver takes addresses from the system in large units, and heeds a hint only for whole ones.
-const HINT_UNITS: [u64; 3] = [1, 32 << 20, 1 << 30];
+/// The driver heeds a hint only if it is a multiple of this, and the size is no less. Smaller ranges it cuts
+/// from those that it has, where they may happen to fall on the hint.
+const HINT_UNIT: u64 = 32 << 20;
 
 pub struct Reservation {
     context: Context,
@@ -99,7 +100,7 @@ impl Reservation {
             Ok(Self { context, reserved, address, start, bytes, chunk_bytes, chunks })
         };
         let exact = |outer| reserve(outer).ok().filter(|it| it.start.0 == wanted.start);
-        HINT_UNITS.into_iter().find_map(exact).map_or_else(|| reserve(unit), Ok)
+        [HINT_UNIT, unit].into_iter().find_map(exact).map_or_else(|| reserve(unit), Ok)
     }
 
     /// Where the range that was asked for has come to lie.

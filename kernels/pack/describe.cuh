@@ -22,13 +22,15 @@ struct Description {
 };
 
 CUHEAP_DEVICE void describe(Layout heap, const Description &to) {
-  for_each_numbered_page(heap, to.page_ends, [&](u32 page, PageState state, PageEnd before) {
+  for_each_numbered_part(heap, to.page_ends, [&](Part part, PageEnd before) {
+    const u32 page = part.page;
+    const PageState state = part.state;
     const u32 pages =
         state.starts_slab() ? state.width() : span_pages(heap, *span_size(heap, page));
     if (lane_id() == 0)
       to.holders[page] = {pages, state.starts_slab() ? slot_bytes(state.size_class()) : 0};
     if (to.block_capacity == 0) return;
-    for_each_raw_block(heap, page, state, [&](Block raw) {
+    for_each_raw_block(heap, part, [&](Block raw) {
       const Block block = block_within(heap, raw);
       const u32 live = ballot(all_lanes, block.start != nullptr);
       const u64 row = before.blocks + count_bits(live & lanes_below());

@@ -18,7 +18,7 @@ constexpr u32 max_tile_bytes = 16 << 10;
 // Has some whole warp call `visit(tile, bytes)` for each tile of the positions from `from` up to
 // `before`.
 template <class Visit> CUHEAP_DEVICE void for_each_tile(u64 from, u64 before, Visit visit) {
-  const u32 warps = gridDim.x * (pack_threads / warp_lanes);
+  const u32 warps = gridDim.x * pack_warps;
   const u32 most = smaller<u64>(pad((before - from) / warps + 1, warp_bytes - 1), max_tile_bytes);
   for (u64 tile = from + grid_thread() / warp_lanes * most; tile < before;
        tile += u64(warps) * most)

@@ -17,6 +17,7 @@ namespace cuheap {
 namespace detail {
 
 constexpr u32 pack_threads = 256; // In each thread block of every kernel here.
+constexpr u32 pack_warps = pack_threads / warp_lanes;
 constexpr u64 no_row = ~0ull;
 
 struct FaultCounts {

@@ -71,19 +71,54 @@ template <class Visit> CUHEAP_DEVICE void for_each_used_page(Layout heap, Visit 
   for_each_page(heap, heap.pages, visit, [](u32) {});
 }
 
-// Has all lanes of a warp call `visit(block)` together, for the raw blocks of the slab or span that
-// starts at `page`. They come in address order, and a lane that has none gets null.
-template <class Visit>
-CUHEAP_DEVICE void for_each_raw_block(Layout heap, u32 page, PageState state, Visit visit) {
+// What one warp walks of the slab or span that starts at `page`: all of it, or if it `is_shared`
+// its own share of the words, as do the other warps of its thread block.
+struct Part {
+  u32 page;
+  PageState state;
+  bool is_shared;
+};
+
+// One warp would take long over a slab with more words, and the others would have too few pages.
+constexpr u32 most_words_alone = 16;
+
+// As `for_each_page`, with `visit(part)`.
+template <class Visit, class Skip>
+CUHEAP_DEVICE void for_each_part(Layout heap, u32 pages, Visit visit, Skip skip) {
+  const auto is_shared = [&](PageState state) {
+    return slab_words(heap, state) > most_words_alone;
+  };
+  for (u32 base = blockIdx.x; base < pages; base += gridDim.x * warp_lanes) {
+    const u32 page = base + lane_id() * gridDim.x;
+    const u32 state = page < pages ? u32(page_use(heap, page).bits) : 0;
+    for (u32 left = ballot(all_lanes, is_shared({state})); left != 0; left &= left - 1)
+      visit(Part{base + lowest_bit(left) * gridDim.x,
+                 {shuffle(all_lanes, state, lowest_bit(left))},
+                 true});
+  }
+  const auto alone = [&](u32 page, PageState state) {
+    if (!is_shared(state)) visit(Part{page, state, false});
+  };
+  for_each_page(heap, pages, alone, skip);
+}
+
+// Has all lanes of a warp call `visit(block)` together, for the raw blocks of a part. They come in
+// address order, and a lane that has none gets null.
+template <class Visit> CUHEAP_DEVICE void for_each_raw_block(Layout heap, Part part, Visit visit) {
+  const u32 page = part.page;
+  const PageState state = part.state;
   constexpr u32 batch = 8; // The sizes that a lane loads at once.
   if (state.starts_span())
     visit(lane_id() == 0 ? Block{page_start(heap, page), *span_size(heap, page)}
                          : Block{nullptr, 0});
   const u32 granules = slot_granules(state.size_class() & 63), words = slab_words(heap, state);
+  const u32 share = part.is_shared ? (words + pack_warps - 1) / pack_warps : words;
+  const u32 begin = part.is_shared ? threadIdx.x / warp_lanes * share : 0,
+            end = smaller(begin + share, words);
   const Slab slab = slab_of(heap, page, state);
-  const auto word_at = [&](u32 word) { return word < words ? load_live_bits(slab, word) : 0; };
-  u32 next = word_at(lane_id());
-  for (u32 base = 0; base < words; base += warp_lanes) {
+  const auto word_at = [&](u32 word) { return word < end ? load_live_bits(slab, word) : 0; };
+  u32 next = word_at(begin + lane_id());
+  for (u32 base = begin; base < end; base += warp_lanes) {
     const u32 mine = next;
     next = word_at(base + warp_lanes + lane_id());
     const u32 in_use = ballot(all_lanes, mine != 0);
@@ -108,9 +143,8 @@ CUHEAP_DEVICE void for_each_raw_block(Layout heap, u32 page, PageState state, Vi
 }
 
 // The same for the live blocks, as `malloc` returned them.
-template <class Visit>
-CUHEAP_DEVICE void for_each_block_of(Layout heap, u32 page, PageState state, Visit visit) {
-  for_each_raw_block(heap, page, state, [&](Block raw) { visit(block_within(heap, raw)); });
+template <class Visit> CUHEAP_DEVICE void for_each_block_of(Layout heap, Part part, Visit visit) {
+  for_each_raw_block(heap, part, [&](Block raw) { visit(block_within(heap, raw)); });
 }
 
 } // namespace detail

@@ -7,26 +7,42 @@
 namespace cuheap {
 namespace detail {
 
+// The live blocks of a whole slab or span and their padded bytes, and those that come before a
+// part.
+struct PartSums {
+  PageEnd all, before;
+  bool is_ragged; // Some block of the part needs padding.
+};
+
+CUHEAP_DEVICE PartSums sum_part(Layout heap, Part part) {
+  u32 blocks = 0, ragged = 0;
+  u64 bytes = 0;
+  for_each_block_of(heap, part, [&](Block block) {
+    blocks += block.start != nullptr, ragged |= u32(block.size);
+    bytes += pad(block.size, granule_bytes - 1);
+  });
+  const bool is_ragged = any_lane(all_lanes, ragged % granule_bytes != 0);
+  if (!part.is_shared) return {{sum_warp(blocks), sum_warp(bytes)}, {0, 0}, is_ragged};
+  // A slab's sums fit 32 bits, so one scan has both.
+  const u64 own = u64(blocks) << 32 | bytes;
+  const Scanned scanned = scan_thread_block(own, Add());
+  const u64 before = shuffle(all_lanes, scanned.inclusive - own, 0);
+  return {{scanned.total >> 32, u32(scanned.total)}, {before >> 32, u32(before)}, is_ragged};
+}
+
 // Also adds each page's sums to those of its chunk, which the host has zeroed.
 CUHEAP_DEVICE void count_blocks(Layout heap, const Job &job) {
   const u32 pages = reached_pages(heap), chunk_pages = static_cast<u32>(Chunk::length(pages));
-  const auto count = [&](u32 page, PageState state) {
-    u32 blocks = 0, ragged = 0;
-    u64 bytes = 0;
-    for_each_block_of(heap, page, state, [&](Block block) {
-      blocks += block.start != nullptr, ragged |= u32(block.size);
-      bytes += pad(block.size, granule_bytes - 1);
-    });
-    const PageEnd sums = {sum_warp(blocks), sum_warp(bytes)};
-    const bool is_ragged = any_lane(all_lanes, ragged % granule_bytes != 0);
-    if (lane_id() != 0) return;
-    job.page_ends[page] = sums;
-    Partial &partial = job.partials[page / chunk_pages];
-    if (sums.blocks != 0)
-      post_add(&partial.blocks, sums.blocks), post_add(&partial.bytes, sums.bytes);
-    if (is_ragged) store(&partial.ragged, 1ull);
+  const auto count = [&](Part part) {
+    const PartSums sums = sum_part(heap, part);
+    Partial &partial = job.partials[part.page / chunk_pages];
+    if (lane_id() == 0 && sums.is_ragged) store(&partial.ragged, 1ull);
+    if ((part.is_shared ? threadIdx.x : lane_id()) != 0) return;
+    job.page_ends[part.page] = sums.all;
+    if (sums.all.blocks != 0)
+      post_add(&partial.blocks, sums.all.blocks), post_add(&partial.bytes, sums.all.bytes);
   };
-  for_each_page(heap, pages, count, [&](u32 page) { job.page_ends[page] = {0, 0}; });
+  for_each_part(heap, pages, count, [&](u32 page) { job.page_ends[page] = {0, 0}; });
 }
 
 CUHEAP_DEVICE void number_blocks(Layout heap, const Job &job) {
@@ -40,22 +56,24 @@ CUHEAP_DEVICE void number_blocks(Layout heap, const Job &job) {
   if (threadIdx.x == 0) *job.ragged = ragged;
 }
 
-// Has some whole warp call `visit(page, state, before)` for each slab or span that has a live
-// block. `before` has the sums of all earlier pages.
+// Has some whole warp call `visit(part, before)` for each part of the slabs and spans that have a
+// live block. `before` has the sums of all that comes earlier.
 template <class Visit>
-CUHEAP_DEVICE void for_each_numbered_page(Layout heap, const PageEnd *ends, Visit visit) {
-  const auto with_sums = [&](u32 page, PageState state) {
-    const PageEnd before = page == 0 ? PageEnd{0, 0} : ends[page - 1];
-    if (before.blocks != ends[page].blocks) visit(page, state, before);
+CUHEAP_DEVICE void for_each_numbered_part(Layout heap, const PageEnd *ends, Visit visit) {
+  const auto with_sums = [&](Part part) {
+    const PageEnd before = part.page == 0 ? PageEnd{0, 0} : ends[part.page - 1];
+    if (before.blocks == ends[part.page].blocks) return;
+    const PageEnd within = part.is_shared ? sum_part(heap, part).before : PageEnd{0, 0};
+    visit(part, PageEnd{before.blocks + within.blocks, before.bytes + within.bytes});
   };
-  for_each_page(heap, reached_pages(heap), with_sums, [](u32) {});
+  for_each_part(heap, reached_pages(heap), with_sums, [](u32) {});
 }
 
 CUHEAP_DEVICE void list_blocks(Layout heap, const Job &job) {
   if (job.outcome->status != packed) return;
   const u64 rows = smaller(job.outcome->rows, job.row_capacity);
-  for_each_numbered_page(heap, job.page_ends, [&](u32 page, PageState state, PageEnd before) {
-    for_each_block_of(heap, page, state, [&](Block block) {
+  for_each_numbered_part(heap, job.page_ends, [&](Part part, PageEnd before) {
+    for_each_block_of(heap, part, [&](Block block) {
       // A slab's sums fit 32 bits, and nothing comes after a span.
       const u32 live = ballot(all_lanes, block.start != nullptr);
       const u32 padded = u32(pad(block.size, granule_bytes - 1)), end = scan_warp(padded, Add());

@@ -40,7 +40,7 @@ CUHEAP_DEVICE void decide(Layout heap, const Job &job, u64 rows, u64 flaw) {
 CUHEAP_DEVICE void take_census(Layout heap, Census *census) {
   u64 blocks = 0, bytes = 0;
   for_each_used_page(heap, [&](u32 page, PageState state) {
-    for_each_block_of(heap, page, state, [&](Block block) {
+    for_each_block_of(heap, {page, state, false}, [&](Block block) {
       blocks += block.start != nullptr;
       bytes += block.size;
     });

@@ -57,14 +57,13 @@ struct Scanned {
 };
 
 template <class Combine> CUHEAP_DEVICE Scanned scan_thread_block(u64 value, Combine combine) {
-  constexpr u32 warps = pack_threads / warp_lanes;
-  __shared__ u64 warp_totals[warps];
+  __shared__ u64 warp_totals[pack_warps];
   value = scan_warp(value, combine);
   sync_thread_block(); // The last scan's totals have been read.
   if (lane_id() == warp_lanes - 1) warp_totals[threadIdx.x / warp_lanes] = value;
   sync_thread_block();
   Scanned scanned = {value, warp_totals[0]};
-  for (u32 warp = 1; warp < warps; ++warp) {
+  for (u32 warp = 1; warp < pack_warps; ++warp) {
     if (warp == threadIdx.x / warp_lanes) scanned.inclusive = combine(scanned.total, value);
     scanned.total = combine(scanned.total, warp_totals[warp]);
   }

@@ -9,7 +9,7 @@ namespace detail {
 // Checks the paint of every block, live or held back.
 CUHEAP_DEVICE void check_blocks(Layout heap) {
   for_each_used_page(heap, [&](u32 page, PageState state) {
-    for_each_raw_block(heap, page, state, [&](Block raw) {
+    for_each_raw_block(heap, {page, state, false}, [&](Block raw) {
       if (raw.start != nullptr) cuheap_check_block(heap, raw.start, false);
       sync_lanes(all_lanes);
     });

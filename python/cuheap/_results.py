@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class _Lender:
 
     def __init__(self, result: _native.HostResult, index: int) -> None:
         self.result = result
-        address, size = result.arrays[index]
+        address, size = result.array(index)
         self.__array_interface__ = {
             "version": 3,
             "shape": (size,),
@@ -70,13 +71,20 @@ class Blocks:
     """Every live block, in address order. Block `i` was at `addresses[i]`, and is `bytes[starts[i]:ends[i]]`."""
 
     def __init__(self, result: _native.HostResult) -> None:
+        self._result = result
         self.bytes: NDArray[np.uint8] = _array(result, 0, np.uint8)
-        self.starts: NDArray[np.int64] = _array(result, 1, np.int64)
         self.ends: NDArray[np.int64] = _array(result, 2, np.int64)
-        self.addresses: NDArray[np.uint64] = _array(result, 3, np.uint64)
+
+    @cached_property
+    def starts(self) -> NDArray[np.int64]:
+        return _array(self._result, 1, np.int64)
+
+    @cached_property
+    def addresses(self) -> NDArray[np.uint64]:
+        return _array(self._result, 3, np.uint64)
 
     def __len__(self) -> int:
-        return len(self.addresses)
+        return len(self.ends)
 
     def __getitem__(self, index: int) -> NDArray[np.uint8]:
         return self.bytes[self.starts[index] : self.ends[index]]

@@ -136,7 +136,7 @@ impl Heap {
 
     fn pack_blocks(&self, py: Python, keep: bool) -> PyResult<HostResult> {
         self.0.alone(py, |heap| {
-            let pack = heap.pack(AllBlocks).whole_index();
+            let pack = heap.pack(AllBlocks);
             if keep { pack.keep() } else { pack }.to_host().map(HostResult::of_blocks)
         })
     }

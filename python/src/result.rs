@@ -3,19 +3,27 @@
 use cuheap::{Blocks, Column, Heap, Result};
 use pyo3::prelude::*;
 
+/// An array's address, and its size in bytes.
+type Range = (usize, usize);
+
 #[pyclass(frozen)]
 pub struct HostResult {
-    _owner: Box<dyn Send + Sync>,
-    /// The address and the size in bytes of each array.
-    #[pyo3(get)]
-    arrays: Vec<(usize, usize)>,
+    /// It owns the result. Some arrays are worked out only when they are asked for.
+    array: Box<dyn Fn(usize) -> Range + Send + Sync>,
     /// What the offsets count in.
     #[pyo3(get)]
     unit_bytes: usize,
 }
 
-fn range<T>(array: &[T]) -> (usize, usize) {
+fn range<T>(array: &[T]) -> Range {
     (array.as_ptr() as usize, size_of_val(array))
+}
+
+#[pymethods]
+impl HostResult {
+    fn array(&self, py: Python, index: usize) -> Range {
+        py.detach(|| (self.array)(index))
+    }
 }
 
 impl HostResult {
@@ -34,19 +42,22 @@ impl HostResult {
     fn in_units<const BYTES: usize>(heap: &Heap, column: Column, keep: bool) -> Result<Self> {
         let pack = heap.pack(column);
         let rows = if keep { pack.keep() } else { pack }.to_host::<[u8; BYTES]>()?;
-        let arrays = vec![range(rows.values()), range(rows.offsets()), range(rows.validity())];
-        Ok(Self { _owner: Box::new(rows), arrays, unit_bytes: BYTES })
+        let array = move |index| match index {
+            0 => range(rows.values()),
+            1 => range(rows.offsets()),
+            _ => range(rows.validity()),
+        };
+        Ok(Self { array: Box::new(array), unit_bytes: BYTES })
     }
 
     /// Its arrays are the bytes, the starts, the ends and the addresses.
     pub fn of_blocks(blocks: Blocks) -> Self {
-        let ends = &blocks.offsets()[1..];
-        let arrays = vec![
-            range(blocks.bytes()),
-            range(blocks.starts()),
-            range(ends),
-            range(blocks.addresses()),
-        ];
-        Self { _owner: Box::new(blocks), arrays, unit_bytes: 1 }
+        let array = move |index| match index {
+            0 => range(blocks.bytes()),
+            1 => range(blocks.starts()),
+            2 => range(&blocks.offsets()[1..]),
+            _ => range(blocks.addresses()),
+        };
+        Self { array: Box::new(array), unit_bytes: 1 }
     }
 }
