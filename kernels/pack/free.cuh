@@ -111,13 +111,17 @@ CUHEAP_DEVICE void free_rows(Layout heap, const Freeing &job) {
 
 // Frees every block. It also formats records that are all zeros, but for the present pages.
 CUHEAP_DEVICE void wipe(Layout heap) {
-  for_each_used_page(heap, [&](u32 page, PageState state) {
+  const auto clear_all_but_words = [&](u32 page, PageState state) {
+    if (state.bits == 0) return true;
+    *page_state(heap, page) = 0;
+    for (u32 i = 0; i < smaller(state.width(), heap.pages - page); ++i)
+      *page_shape(heap, page + i) = 0;
+    return !is_opened(heap, page, state);
+  };
+  for_each_page(heap, heap.pages, clear_all_but_words, [&](u32 page, PageState state) {
     const Slab slab = slab_of(heap, page, state);
     for (u32 word = lane_id(); word < slab_words(heap, state); word += warp_lanes)
       *slab.word(word) = 0;
-    if (lane_id() < smaller(state.width(), heap.pages - page))
-      *page_shape(heap, page + lane_id()) = 0;
-    if (lane_id() == 0) *page_state(heap, page) = 0;
   });
   // The sets follow each other, each with its summary first.
   u64 *const sets = PageSet(heap, 0).summary(0);

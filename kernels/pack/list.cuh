@@ -50,25 +50,31 @@ CUHEAP_DEVICE u32 reached_pages(Layout heap) {
   return smaller(heap.control->totals.value.reached, heap.pages);
 }
 
-// Has some whole warp call `visit(page, state)` for each of the first `pages` whose state is not
-// zero, and one lane `skip(page)` for the others. Neighbouring pages go to different thread blocks,
-// since the pages in use lie close together.
-template <class Visit, class Skip>
-CUHEAP_DEVICE void for_each_page(Layout heap, u32 pages, Visit visit, Skip skip) {
+// Whether a span starts at a page, or a slab of which a ticket has been drawn. The first ticket is
+// that of the first slot. Cursors can hold many times as many slabs as have blocks.
+CUHEAP_DEVICE bool is_opened(Layout heap, u32 page, PageState state) {
+  return state.starts_slab() ? *slab_of(heap, page, state).word(0) != 0 : state.bits != 0;
+}
+
+// Has some whole warp call `visit(page, state)` for each of the first `pages`, unless the lane that
+// has the page first says that it `is_done(page, state)` with it. Neighbouring pages go to
+// different thread blocks, since the pages in use lie close together.
+template <class IsDone, class Visit>
+CUHEAP_DEVICE void for_each_page(Layout heap, u32 pages, IsDone is_done, Visit visit) {
   const u32 warps = static_cast<u32>(grid_threads() / warp_lanes);
   for (u32 base = threadIdx.x / warp_lanes * gridDim.x + blockIdx.x; base < pages;
        base += warps * warp_lanes) {
     const u32 page = base + lane_id() * warps;
     const u32 state = page < pages ? u32(page_use(heap, page).bits) : 0;
-    if (page < pages && state == 0) skip(page);
-    for (u32 used = ballot(all_lanes, state != 0); used != 0; used &= used - 1)
-      visit(base + lowest_bit(used) * warps,
-            PageState{shuffle(all_lanes, state, lowest_bit(used))});
+    const bool is_left = page < pages && !is_done(page, PageState{state});
+    for (u32 left = ballot(all_lanes, is_left); left != 0; left &= left - 1)
+      visit(base + lowest_bit(left) * warps,
+            PageState{shuffle(all_lanes, state, lowest_bit(left))});
   }
 }
 
 template <class Visit> CUHEAP_DEVICE void for_each_used_page(Layout heap, Visit visit) {
-  for_each_page(heap, heap.pages, visit, [](u32) {});
+  for_each_page(heap, heap.pages, [](u32, PageState state) { return state.bits == 0; }, visit);
 }
 
 // What one warp walks of the slab or span that starts at `page`: all of it, or if it `is_shared`
@@ -82,7 +88,8 @@ struct Part {
 // One warp would take long over a slab with more words, and the others would have too few pages.
 constexpr u32 most_words_alone = 16;
 
-// As `for_each_page`, with `visit(part)`.
+// Has some whole warp call `visit(part)` for each part of the first `pages` that are opened, and
+// one lane `skip(page)` for the other pages.
 template <class Visit, class Skip>
 CUHEAP_DEVICE void for_each_part(Layout heap, u32 pages, Visit visit, Skip skip) {
   const auto is_shared = [&](PageState state) {
@@ -91,15 +98,18 @@ CUHEAP_DEVICE void for_each_part(Layout heap, u32 pages, Visit visit, Skip skip)
   for (u32 base = blockIdx.x; base < pages; base += gridDim.x * warp_lanes) {
     const u32 page = base + lane_id() * gridDim.x;
     const u32 state = page < pages ? u32(page_use(heap, page).bits) : 0;
-    for (u32 left = ballot(all_lanes, is_shared({state})); left != 0; left &= left - 1)
+    const bool is_wanted = is_shared({state}) && is_opened(heap, page, {state});
+    for (u32 left = ballot(all_lanes, is_wanted); left != 0; left &= left - 1)
       visit(Part{base + lowest_bit(left) * gridDim.x,
                  {shuffle(all_lanes, state, lowest_bit(left))},
                  true});
   }
-  const auto alone = [&](u32 page, PageState state) {
-    if (!is_shared(state)) visit(Part{page, state, false});
+  const auto is_done = [&](u32 page, PageState state) {
+    if (is_opened(heap, page, state)) return is_shared(state);
+    return skip(page), true;
   };
-  for_each_page(heap, pages, alone, skip);
+  for_each_page(heap, pages, is_done,
+                [&](u32 page, PageState state) { visit(Part{page, state, false}); });
 }
 
 // Has all lanes of a warp call `visit(block)` together, for the raw blocks of a part. They come in

@@ -36,7 +36,7 @@ CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe,
                                                      crowd_width(heap.page_granules, size_class);
   // The spare pages are those by which the free ones outnumber the ones in use.
   const u32 spare = (larger(view.free, view.used) - view.used) >> count_bits(heap.stripe_mask);
-  const u32 crowd = smaller(asked, max_grant_slots);
+  const u32 crowd = crowd_for(heap, lanes, size_class, asked);
   Demand demand = demand_for(heap, size_class, crowd, share_of_spare(lanes, size_class, spare),
                              view.free, request.thorough());
   if (!owns || has_holes) demand.unit = 0;

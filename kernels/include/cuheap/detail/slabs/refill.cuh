@@ -51,15 +51,21 @@ CUHEAP_INLINE u32 share_of_spare(u32 lanes, u32 size_class, u32 spare) {
   return divide_small(spare, parts) >> (top - rank) / 4;
 }
 
-// The pages for a `crowd`: the slots that have been asked of a cursor since it ran out. While one
-// refill is made, a large crowd would use up many times its own size. So it gets
-// more, out of its `share` of the spare pages. Slots above half a page do not: they compete with
-// spans, which would find the heap full while cursors still held long runs.
+// Called together by `lanes`. The slots that have been `asked` of a cursor since it ran out, as far
+// as a grant should heed them. Beside requests for spans, the largest slots get one slab: the spans
+// would find the heap full while cursors still held long runs, and need a survey for each.
+CUHEAP_INLINE u32 crowd_for(const Layout &heap, u32 lanes, u32 size_class, u32 asked) {
+  const bool yields = any_lane(lanes, size_class == no_class) &&
+                      slot_granules(size_class) > page_granules(heap) / 2;
+  return smaller(asked, yields ? 1 : max_grant_slots);
+}
+
+// The pages for a `crowd`. While one refill is made, a large crowd would use up many times its own
+// size. So it gets more, out of its `share` of the spare pages.
 CUHEAP_INLINE u32 grant_pages(const Layout &heap, u32 size_class, u32 crowd, u32 share, u32 free) {
   const u32 granules = slot_granules(size_class), shift = heap.page_shift - granule_shift;
   u32 pages = crowd * granules >> shift;
-  if (crowd >= least_crowd && granules <= page_granules(heap) / 2)
-    pages += smaller(crowd * granules >> (shift - crowd_shift), share);
+  if (crowd >= least_crowd) pages += smaller(crowd * granules >> (shift - crowd_shift), share);
   return smaller(smaller(pages, (free >> count_bits(heap.stripe_mask)) / 4),
                  smaller(max_grant_slots * granules >> shift, max_grant_pages));
 }
