@@ -8,5 +8,7 @@ fn main() {
     // Layout 1 was released as `libcuheap.so.0`.
     let number = version::LAYOUT_VERSION - 1;
     println!("cargo:rustc-cdylib-link-arg=-Wl,-soname,libcuheap.so.{number}");
+    // An elastic heap's thread runs this library's code, also after a `dlclose`.
+    println!("cargo:rustc-cdylib-link-arg=-Wl,-z,nodelete");
     println!("cargo:rerun-if-changed=build.rs");
 }

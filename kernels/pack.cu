@@ -61,8 +61,9 @@ KERNEL cuheap_locate(Layout heap, Block *block) {
   if (grid_thread() == 0) *block = block_at(heap, block->start);
 }
 
+// This one may run beside a user's kernels.
 KERNEL cuheap_free_block(Layout heap, const void *start) {
-  if (grid_thread() == 0) release(heap, start, BadFree::ignore);
+  if (grid_thread() == 0) release(heap, start, BadFree::count);
 }
 
 KERNEL cuheap_describe(Layout heap, Description to) { describe(heap, to); }

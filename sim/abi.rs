@@ -16,6 +16,7 @@ pub enum Op {
     Match,
     Barrier,
     Trap,
+    Nap,
 }
 
 #[repr(C)]

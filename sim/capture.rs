@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 thread_local! {
-    /// A thread whose mode is relaxed may load a module during a capture.
+    /// A thread whose mode is relaxed may load a module, or map memory, during a capture.
     pub static MODE: Cell<u32> = const { Cell::new(CU_STREAM_CAPTURE_MODE_GLOBAL) };
 }
 

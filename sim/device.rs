@@ -79,7 +79,7 @@ impl Device {
         (ordinal, device)
     }
 
-    fn new(ordinal: CUdevice, seed: u64) -> Self {
+    pub fn new(ordinal: CUdevice, seed: u64) -> Self {
         Self {
             ordinal,
             context_id: new_handle(),
@@ -133,6 +133,18 @@ impl Device {
         })
     }
 
+    /// Makes one driver call, unless it is the call that is to fail.
+    pub fn count_call(
+        &mut self,
+        call: impl FnOnce(&mut Self) -> Result<(), CUresult>,
+    ) -> Result<(), CUresult> {
+        self.calls += 1;
+        if self.failing_call == Some(self.calls) {
+            return Err(CUresult::UNKNOWN);
+        }
+        call(self)
+    }
+
     pub fn open_handles(&self) -> usize {
         let made = self.streams.range(DEFAULT_STREAM + 1..);
         let streams = made.filter(|(_, queue)| !queue.destroyed).count();
@@ -142,19 +154,12 @@ impl Device {
     }
 }
 
-/// Makes one driver call on a device, unless it is the call that is to fail.
+/// Makes one driver call on a device, once no kernel runs there.
 pub fn on_device(
     ordinal: CUdevice,
     call: impl FnOnce(&mut Device) -> Result<(), CUresult>,
 ) -> CUresult {
-    let result = Device::find(ordinal).and_then(|device| {
-        let mut device = lock(&device);
-        device.calls += 1;
-        if device.failing_call == Some(device.calls) {
-            return Err(CUresult::UNKNOWN);
-        }
-        call(&mut device)
-    });
+    let result = Device::find(ordinal).and_then(|device| lock(&device).count_call(call));
     result.err().unwrap_or(CUresult::SUCCESS)
 }
 

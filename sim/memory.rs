@@ -15,7 +15,7 @@ const POISON_BYTES: usize = 8 << 20;
 const GUARD_BYTES: usize = 64 << 10;
 /// All that the driver promises.
 const ALIGNMENT: usize = 256;
-const CAPACITY: usize = 16 << 30;
+pub const CAPACITY: usize = 16 << 30;
 const PRIVATE: i32 = libc::MAP_PRIVATE | libc::MAP_NORESERVE;
 const NOTHING: i32 = PRIVATE | libc::MAP_ANONYMOUS;
 

@@ -1,6 +1,7 @@
 //! A second implementation of the function table, which runs device code on the CPU.
 
 mod abi;
+mod beside;
 mod calls;
 mod capture;
 mod device;

@@ -1,5 +1,6 @@
 //! Streams and events. Work runs only when something waits for it, so a missing wait shows.
 
+use super::beside::lend;
 use super::device::Device;
 use super::object::Object;
 use super::scheduler::{self, Launch};
@@ -107,7 +108,7 @@ impl Device {
                 let arguments: Vec<*const c_void> =
                     arguments.iter().map(|lines| lines.as_ptr().cast()).collect();
                 // SAFETY: the module is loaded, and whoever launched the kernel vouched for the rest.
-                unsafe { scheduler::run(&launch, &arguments, &mut self.random) }?;
+                lend(self, |random| unsafe { scheduler::run(&launch, &arguments, random) })?;
             }
         }
         Ok(())

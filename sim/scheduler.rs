@@ -6,8 +6,10 @@ use super::random::Random;
 use super::warp::{lanes_of, Warp, LANES};
 use crate::sys::CUresult;
 use std::ffi::c_void;
+use std::time::{Duration, Instant};
 
 const RESIDENT_THREADS: usize = 1024;
+const NAP: Duration = Duration::from_micros(100);
 const MAX_STALL_TURNS: usize = 256;
 /// A launch is stuck after this many steps in which lanes only read or pause,
 const MAX_IDLE_STEPS: u64 = 20_000_000;
@@ -39,6 +41,7 @@ pub unsafe fn run(
         idle_steps: 0,
         pauses: 0,
         clock: 0,
+        started: Instant::now(),
     };
     scheduler.run_grid()
 }
@@ -53,6 +56,7 @@ struct Scheduler<'a> {
     idle_steps: u64,
     pauses: u64,
     clock: u64,
+    started: Instant,
 }
 
 fn volume(size: [u32; 3]) -> u64 {
@@ -144,7 +148,13 @@ impl Scheduler<'_> {
     fn step(&mut self, block: usize, warp: usize, lane: usize) -> Result<(), CUresult> {
         let warp = &mut self.resident[block][warp];
         let Some(fiber) = &mut warp.fibers[lane] else { return Ok(()) };
-        let Some(request) = fiber.resume(warp.answers[lane])? else {
+        let mut request = fiber.resume(warp.answers[lane])?;
+        // No other lane runs meanwhile, so their order does not depend on how long the host takes.
+        while request.is_some_and(|request| request.op == Op::Nap) {
+            std::thread::sleep(NAP);
+            request = fiber.resume(self.started.elapsed().as_nanos() as u64)?;
+        }
+        let Some(request) = request else {
             warp.fibers[lane].take().into_iter().for_each(|fiber| self.stacks.recycle(fiber));
             warp.exit(lane);
             (self.idle_steps, self.pauses) = (0, 0);

@@ -25,6 +25,10 @@ cuheap_status cuheap_drop_in_note_launch(cuheap_heap *, const void *, cuheap_dro
 }
 
 cuheap_status cuheap_drop_in_free(void *, int *) { return CUHEAP_OK; }
+cuheap_status cuheap_drop_in_enqueue_free(void *, void *) { return CUHEAP_NOT_LIVE; }
+cuheap_status cuheap_drop_in_make_room(int) { return CUHEAP_OK; }
+cuheap_status cuheap_drop_in_get_promise(int, uint64_t *) { return CUHEAP_OK; }
+cuheap_status cuheap_drop_in_allow_peer(int, int) { return CUHEAP_OK; }
 cuheap_status cuheap_drop_in_set_limit(int, uint64_t) { return CUHEAP_OK; }
 cuheap_status cuheap_drop_in_get_limit(int, uint64_t *) { return CUHEAP_OK; }
 cuheap_status cuheap_drop_in_reset(int) { return CUHEAP_OK; }

@@ -8,6 +8,7 @@ mod cub;
 mod data;
 mod drain;
 mod drop_in;
+mod elastic;
 mod figure;
 mod gather;
 mod host;
@@ -48,7 +49,7 @@ const USUAL_BLOCK: u32 = 256;
 #[derive(Parser)]
 struct Options {
     /// Cases such as `fixed-16`, their first words such as `fixed`, or the families `allocator`,
-    /// `checked`, `memory`, `spans`, `drain`, `host`, `jobs`, `cliffs` and `tenfold`; all if none is given
+    /// `checked`, `elastic`, `memory`, `spans`, `drain`, `host`, `jobs`, `cliffs` and `tenfold`; all if none is given
     cases: Vec<String>,
     /// Threads in each thread block of the allocating and freeing kernels
     #[arg(long, default_value_t = USUAL_BLOCK, value_parser = clap::value_parser!(u32).range(1..=1024))]

@@ -2,7 +2,7 @@
 
 use crate::figure::Figure;
 use crate::rig::{Rig, WholeCase};
-use crate::{ageing, allocator, drain, host, jobs, memory, spans, tenfold, transfer};
+use crate::{ageing, allocator, drain, elastic, host, jobs, memory, spans, tenfold, transfer};
 use cuheap::support::Fallible;
 
 /// What runs when the baselines are left out and nothing is named.
@@ -118,6 +118,13 @@ fn everything() -> Vec<Section> {
             "Allocator on a checked heap, in microseconds",
             allocator::CHECKED_COLUMNS,
             allocator::CASES.iter().filter_map(checked).collect(),
+        ),
+        section(
+            "elastic",
+            "elastic",
+            "A kernel that makes its heap grow, in microseconds",
+            elastic::COLUMNS,
+            elastic::CASES.iter().map(whole).collect(),
         ),
         section(
             "memory",

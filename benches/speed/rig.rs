@@ -46,6 +46,8 @@ pub enum Route {
     Plain,
     /// As `Plain`, on a checked heap.
     Checked,
+    /// As `Plain`, on an elastic heap that has grown to its maximum.
+    Elastic,
     DropIn,
     Inlined,
     BuiltIn,
@@ -172,6 +174,7 @@ impl Rig {
         let heap = match route {
             Route::BuiltIn => None,
             Route::Checked => Some(Heap::builder(bytes).checked().build(&self.stream)?),
+            Route::Elastic => Some(Heap::builder(bytes).elastic(bytes).build(&self.stream)?),
             _ => Some(Heap::new(&self.stream, bytes)?),
         };
         let kernels = match (route, &heap) {

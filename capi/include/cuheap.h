@@ -27,6 +27,10 @@
 // The same, and a bad free stops its kernel at once, so that a debugger shows the line.
 #define CUHEAP_STOP_AT_BAD_FREE 2
 
+// It grows by itself while kernels run, from `bytes` up to `max_bytes`, or to half of the device if that is
+// zero. A request gets null at that maximum, on a full device, or if the host takes 4 s to answer.
+#define CUHEAP_ELASTIC 4
+
 // Packs the rows of `columns`. Without it, a pack takes every live block.
 #define CUHEAP_PACK_ROWS 1
 
@@ -112,7 +116,7 @@ typedef struct cuheap_region {
 typedef struct cuheap_heap_options {
   // `sizeof(cuheap_heap_options)`.
   size_t size;
-  // CUHEAP_CHECKED, CUHEAP_STOP_AT_BAD_FREE or neither.
+  // Any of CUHEAP_CHECKED, CUHEAP_STOP_AT_BAD_FREE and CUHEAP_ELASTIC.
   uint64_t flags;
   // As for `cuheap_create`.
   uint64_t bytes;
@@ -348,6 +352,11 @@ enum cuheap_status cuheap_grow(struct cuheap_heap *heap, uint64_t bytes);
 // Gives unused memory of a heap that can grow back to the driver, as long as `capacity` bytes remain.
 enum cuheap_status cuheap_shrink_to(struct cuheap_heap *heap,
                                     uint64_t capacity);
+
+// Lets the kernels of another device use the blocks of a heap that can grow or was restored. Peer access
+// must be enabled too.
+enum cuheap_status cuheap_allow_peer(struct cuheap_heap *heap,
+                                     int device);
 
 // Frees every block without copying it, and forgets all faults.
 enum cuheap_status cuheap_reset(struct cuheap_heap *heap);

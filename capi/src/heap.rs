@@ -3,7 +3,7 @@
 use crate::handle::{Handles, Kind};
 use crate::pointer::{self, check_flags, give, place};
 use crate::status::{cuheap_status, guard, invalid, need_room, Outcome};
-use cuheap::{Buffer, Context, Faults, Heap, Restored, Stream};
+use cuheap::{Buffer, Context, Faults, Heap, HeapBuilder, Restored, Stream};
 use std::ffi::{c_int, c_void};
 
 /// The `device` that stands for a new simulator on the CPU. The library must be built with it.
@@ -29,13 +29,16 @@ pub struct Origin {
 pub const CUHEAP_CHECKED: u64 = 1;
 /// The same, and a bad free stops its kernel at once, so that a debugger shows the line.
 pub const CUHEAP_STOP_AT_BAD_FREE: u64 = 2;
+/// It grows by itself while kernels run, from `bytes` up to `max_bytes`, or to half of the device if that is
+/// zero. A request gets null at that maximum, on a full device, or if the host takes 4 s to answer.
+pub const CUHEAP_ELASTIC: u64 = 4;
 
 /// What `cuheap_create_with` is to make. Start from zeros, and set `size`: later releases may add fields.
 #[repr(C)]
 pub struct cuheap_heap_options {
     /// `sizeof(cuheap_heap_options)`.
     pub size: usize,
-    /// CUHEAP_CHECKED, CUHEAP_STOP_AT_BAD_FREE or neither.
+    /// Any of CUHEAP_CHECKED, CUHEAP_STOP_AT_BAD_FREE and CUHEAP_ELASTIC.
     pub flags: u64,
     /// As for `cuheap_create`.
     pub bytes: u64,
@@ -49,18 +52,23 @@ impl cuheap_heap_options {
     }
 
     pub fn build(&self, stream: &Stream) -> Outcome<Heap> {
-        check_flags(self.flags, CUHEAP_CHECKED | CUHEAP_STOP_AT_BAD_FREE)?;
-        let mut builder = Heap::builder(self.bytes);
-        if self.max_bytes != 0 {
-            builder = builder.growable(self.max_bytes);
-        }
-        if self.flags & CUHEAP_CHECKED != 0 {
-            builder = builder.checked();
-        }
-        if self.flags & CUHEAP_STOP_AT_BAD_FREE != 0 {
-            builder = builder.stop_at_bad_free();
-        }
+        check_flags(self.flags, CUHEAP_CHECKED | CUHEAP_STOP_AT_BAD_FREE | CUHEAP_ELASTIC)?;
+        let builder = with_checks(Heap::builder(self.bytes), self.flags);
+        let builder = match (self.flags & CUHEAP_ELASTIC != 0, self.max_bytes) {
+            (false, 0) => builder,
+            (false, max_bytes) => builder.growable(max_bytes),
+            (true, 0) => builder.elastic(stream.context().device_bytes() / 2),
+            (true, max_bytes) => builder.elastic(max_bytes),
+        };
         Ok(builder.build(stream)?)
+    }
+}
+
+pub fn with_checks(builder: HeapBuilder, flags: u64) -> HeapBuilder {
+    match flags {
+        _ if flags & CUHEAP_STOP_AT_BAD_FREE != 0 => builder.stop_at_bad_free(),
+        _ if flags & CUHEAP_CHECKED != 0 => builder.checked(),
+        _ => builder,
     }
 }
 
@@ -203,6 +211,13 @@ pub extern "C" fn cuheap_grow(heap: *mut cuheap_heap, bytes: u64) -> cuheap_stat
 #[no_mangle]
 pub extern "C" fn cuheap_shrink_to(heap: *mut cuheap_heap, capacity: u64) -> cuheap_status {
     on_heap(heap, |heap| Ok(heap.shrink_to(capacity)?))
+}
+
+/// Lets the kernels of another device use the blocks of a heap that can grow or was restored. Peer access
+/// must be enabled too.
+#[no_mangle]
+pub extern "C" fn cuheap_allow_peer(heap: *mut cuheap_heap, device: c_int) -> cuheap_status {
+    guard(|| Ok(HEAPS.get(heap)?.0.allow_peer(device as u32)?))
 }
 
 /// Frees every block without copying it, and forgets all faults.

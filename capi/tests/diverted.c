@@ -6,8 +6,10 @@
 #ifdef PER_THREAD
 #define CUDA_API_PER_THREAD_DEFAULT_STREAM 1
 #define SUFFIX "_ptsz"
+#define DEFAULT_STREAM "2"
 #else
 #define SUFFIX ""
+#define DEFAULT_STREAM "0"
 #endif
 #define CUDA_ENABLE_DEPRECATED
 
@@ -24,7 +26,7 @@ extern "C" const char *take_calls(void);
 const char *take_calls(void);
 #endif
 #define STREAM AS(cudaStream_t, 5)
-#define PREPARED "prepare(3 99) "
+#define PREPARED "prepare(3 99 2) "
 
 static int failures;
 
@@ -60,8 +62,29 @@ static void only_blocks_are_freed_on_the_heap(void) {
   cudaError_t (*const volatile release)(void *) = cudaFree;
   expect(release(AS(void *, 16)) == cudaSuccess, "free");
   expect(cudaFree(AS(void *, 32)) == cudaErrorInvalidValue, "cudaFree(32)");
-  expect(!cudaFreeAsync(AS(void *, 16), STREAM), "free");
+  expect(!cudaFreeAsync(AS(void *, 16), STREAM), "enqueue_free(5)");
+  expect(!cudaFreeAsync(AS(void *, 16), NULL), "enqueue_free(" DEFAULT_STREAM ")");
   expect(!cudaFreeAsync(AS(void *, 32), STREAM), "cudaFreeAsync" SUFFIX "(32 5)");
+}
+
+#define RETRIED(call) call " make_room(3) cleared " call " "
+
+static void the_heap_gives_way_to_the_programs_memory(void) {
+  void **const out = AS(void **, 8);
+  struct cudaExtent extent;
+  size_t free_bytes = 0, total = 0;
+  extent.width = 1, extent.height = 2, extent.depth = 150;
+  expect(!cudaMalloc(out, 50), "cudaMalloc(50 8) ");
+  expect(!cudaMalloc(out, 150), RETRIED("cudaMalloc(150 8)"));
+  expect(cudaMalloc(out, 250) == cudaErrorMemoryAllocation, RETRIED("cudaMalloc(250 8)"));
+  expect(!cudaMallocAsync(out, 150, STREAM), RETRIED("cudaMallocAsync" SUFFIX "(150 8 5)"));
+  expect(!cudaMallocPitch(out, AS(size_t *, 16), 4, 150), RETRIED("cudaMallocPitch(150 8 16 4)"));
+  expect(!cudaMalloc3D(AS(struct cudaPitchedPtr *, 8), extent), RETRIED("cudaMalloc3D(150 8 1)"));
+  expect(!cudaMallocArray(AS(cudaArray_t *, 8), NULL, 4, 150, 6),
+         RETRIED("cudaMallocArray(150 8 0 4 6)"));
+  expect(!cudaMalloc3DArray(AS(cudaArray_t *, 8), NULL, extent, 6),
+         RETRIED("cudaMalloc3DArray(150 8 0 1 6)"));
+  expect(!cudaMemGetInfo(&free_bytes, &total) && free_bytes == 99 - 13 && total == 99, "");
 }
 
 static void only_the_heaps_limit_is_ours(cudaError_t (*set)(enum cudaLimit, size_t),
@@ -83,6 +106,8 @@ int main(void) {
 
   launches_and_captures_come_after_the_heap();
   only_blocks_are_freed_on_the_heap();
+  the_heap_gives_way_to_the_programs_memory();
+  expect(!cudaDeviceEnablePeerAccess(1, 0), "enabled(1 0) allow_peer(1 3)");
   only_the_heaps_limit_is_ours(cudaDeviceSetLimit, cudaDeviceGetLimit, cudaDeviceReset);
 #if CUDART_VERSION < 13000
   only_the_heaps_limit_is_ours(cudaThreadSetLimit, cudaThreadGetLimit, cudaThreadExit);

@@ -102,7 +102,9 @@ void the_limit_is_honoured(void **blocks) {
   EXPECT(limit == 1 << 30);
   allocate<<<4, 1024>>>(blocks, limit / 4096);
   EXPECT(stats().live_bytes == limit);
-  EXPECT(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 1 << 20) == cudaErrorInvalidValue);
+  CUDA(cudaDeviceSetLimit(cudaLimitMallocHeapSize, size_t(2) << 30));
+  EXPECT(cudaDeviceSetLimit(cudaLimitMallocHeapSize, size_t(1) << 50) == cudaErrorInvalidValue);
+  EXPECT(stats().live_bytes == limit);
   free_elsewhere(blocks, 4096);
   EXPECT(stats().live_blocks == 0 && stats().faults.bad_frees == 0);
 }

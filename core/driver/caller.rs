@@ -21,7 +21,7 @@ pub struct Caller {
     /// The driver's number for this life, which it never gives out again.
     pub id: u64,
     pub device: Device,
-    /// The host address of each live `HostFlag`.
+    /// The host address of the flag in each live `Mailbox`.
     pub flags: Mutex<Vec<usize>>,
     /// Whether this holds a reference to the primary context. If not, the context is borrowed.
     pub retained: bool,

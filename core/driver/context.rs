@@ -76,6 +76,11 @@ impl Context {
         &self.0.caller.device.name
     }
 
+    /// All the device's memory, in use or not.
+    pub fn device_bytes(&self) -> u64 {
+        self.0.caller.device.bytes
+    }
+
     /// Blocks until all work in the context is done, that of other libraries too.
     ///
     /// # Errors

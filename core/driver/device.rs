@@ -11,6 +11,7 @@ const OLDEST_DRIVER: i32 = 12_000;
 pub struct Device {
     pub handle: CUdevice,
     pub name: String,
+    pub bytes: u64,
     pub multiprocessors: u32,
     pub driver_version: u32,
 }
@@ -69,7 +70,7 @@ pub fn find(api: &Api, ordinal: u32) -> Result<Device> {
 
 /// Refuses a device or a driver that is too old.
 pub fn describe(api: &Api, handle: CUdevice) -> Result<Device> {
-    let (mut version, mut name) = (0, [0_u8; 256]);
+    let (mut version, mut bytes, mut name) = (0, 0, [0_u8; 256]);
     // SAFETY: each pointer is to a live local of the type that the function writes. The name's last byte
     // is kept back, so it stays a NUL.
     unsafe {
@@ -84,6 +85,7 @@ pub fn describe(api: &Api, handle: CUdevice) -> Result<Device> {
             "cuDeviceGetName",
             (api.cuDeviceGetName)(name.as_mut_ptr().cast(), 255, handle),
         )?;
+        check(api, "cuDeviceTotalMem", (api.cuDeviceTotalMem_v2)(&mut bytes, handle))?;
     }
     let attribute = |attribute| {
         let mut value = 0;
@@ -96,5 +98,11 @@ pub fn describe(api: &Api, handle: CUdevice) -> Result<Device> {
         return Err(Error::UnsupportedDevice { name });
     }
     let multiprocessors = attribute(sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.max(1) as u32;
-    Ok(Device { handle, name, multiprocessors, driver_version: version as u32 })
+    Ok(Device {
+        handle,
+        name,
+        bytes: bytes as u64,
+        multiprocessors,
+        driver_version: version as u32,
+    })
 }

@@ -3,7 +3,6 @@
 use super::context::Context;
 use super::host_memory::HostMemory;
 use crate::error::Result;
-use crate::types::lock::lock;
 use crate::types::plain::DevicePtr;
 
 pub struct Pinned {
@@ -71,29 +70,5 @@ impl Drop for Pinned {
         if !self.lent || self.context.is_idle() {
             self.context.pool().give_back(self.context.caller(), self.allocation);
         }
-    }
-}
-
-/// A word of host memory in which kernels say that a heap ran out. It outlives a lost or reset context.
-pub struct HostFlag(Pinned);
-
-impl HostFlag {
-    pub fn new(context: &Context) -> Result<Self> {
-        let mut memory = Pinned::new(context, size_of::<u32>() as u64)?;
-        // SAFETY: no work has been given this memory yet.
-        unsafe { memory.bytes_mut() }.fill(0);
-        lock(&context.caller().flags).push(memory.host() as usize);
-        memory.lend();
-        Ok(Self(memory))
-    }
-
-    pub fn address(&self) -> DevicePtr {
-        self.0.address()
-    }
-}
-
-impl Drop for HostFlag {
-    fn drop(&mut self) {
-        lock(&self.0.context().caller().flags).retain(|&flag| flag != self.0.host() as usize);
     }
 }

@@ -1,10 +1,11 @@
-//! A range of device addresses, whose chunks get memory and give it back one by one.
+//! A range of device addresses, whose chunks get memory and give it back.
 
 use super::caller::{allocation_error, call};
 use super::context::Context;
 use crate::error::Result;
 use crate::sys::{self, Api, CUmemAccessDesc, CUmemAllocationProp, CUmemLocation, CUresult};
 use crate::types::plain::DevicePtr;
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
@@ -25,25 +26,35 @@ pub struct Reservation {
     start: DevicePtr,
     bytes: u64,
     chunk_bytes: u64,
-    chunks: Vec<Chunk>,
+    /// For the first chunk of each mapping, the chunk at which it ends.
+    mappings: BTreeMap<usize, usize>,
+    /// The devices that may use the memory, its own first.
+    users: Vec<CUmemAccessDesc>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Chunk {
-    Empty,
-    /// It has memory, which the device may not use yet.
-    Mapped,
-    Usable,
+/// Memory that has no addresses yet. A mapping keeps it alive without this.
+struct Physical<'a>(&'a Context, sys::CUmemGenericAllocationHandle);
+
+impl Drop for Physical<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours.
+        self.0.clean_up(|api| unsafe { (api.cuMemRelease)(self.1) });
+    }
+}
+
+fn location(device: sys::CUdevice) -> CUmemLocation {
+    CUmemLocation { kind: sys::CU_MEM_LOCATION_TYPE_DEVICE, id: device }
+}
+
+fn access(device: sys::CUdevice) -> CUmemAccessDesc {
+    CUmemAccessDesc { location: location(device), flags: sys::CU_MEM_ACCESS_FLAGS_PROT_READWRITE }
 }
 
 fn properties(context: &Context) -> CUmemAllocationProp {
     CUmemAllocationProp {
         kind: sys::CU_MEM_ALLOCATION_TYPE_PINNED,
         handle_types: 0,
-        location: CUmemLocation {
-            kind: sys::CU_MEM_LOCATION_TYPE_DEVICE,
-            id: context.device().handle,
-        },
+        location: location(context.device().handle),
         metadata: std::ptr::null_mut(),
         flags: 0,
     }
@@ -94,10 +105,10 @@ impl Reservation {
                 )
             }?;
             let address = DevicePtr(got + hint - first);
-            let chunks = vec![Chunk::Empty; bytes.div_ceil(chunk_bytes) as usize];
+            let (mappings, users) = (BTreeMap::new(), vec![access(context.device().handle)]);
             let start = address.offset(wanted.start - hint);
             let (context, reserved) = (context.clone(), got..got + all);
-            Ok(Self { context, reserved, address, start, bytes, chunk_bytes, chunks })
+            Ok(Self { context, reserved, address, start, bytes, chunk_bytes, mappings, users })
         };
         let exact = |outer| reserve(outer).ok().filter(|it| it.start.0 == wanted.start);
         [HINT_UNIT, unit].into_iter().find_map(exact).map_or_else(|| reserve(unit), Ok)
@@ -109,7 +120,7 @@ impl Reservation {
     }
 
     pub fn chunks(&self) -> Range<usize> {
-        0..self.chunks.len()
+        0..self.bytes.div_ceil(self.chunk_bytes) as usize
     }
 
     /// The chunks that hold some of these addresses, which lie in the reservation.
@@ -123,52 +134,94 @@ impl Reservation {
         at(chunk)..at(chunk + 1)
     }
 
-    /// Gives a chunk uninitialised memory, unless it has some.
-    pub fn fill(&mut self, chunk: usize) -> Result<()> {
-        let (context, Range { start, end }) = (&self.context, self.addresses_of(chunk));
-        let (bytes, properties) = ((end - start) as usize, properties(context));
-        if self.chunks[chunk] == Chunk::Empty {
-            let mut memory = 0;
-            // SAFETY: the pointers are to live values, and the addresses are ours and have no memory.
-            // A mapping keeps its memory alive without the handle.
+    /// Gives uninitialised memory to those of these chunks that have none, in as few mappings as can be.
+    /// If the device has too little, none gets any.
+    pub fn fill(&mut self, wanted: &[Range<usize>]) -> Result<()> {
+        let context = self.context.clone();
+        let create = |chunks: Range<usize>| {
+            let (bytes, mut handle) = (self.place_of(&chunks).1, 0);
+            // SAFETY: the pointers are to live values.
+            unsafe { call!(context, cuMemCreate(&mut handle, bytes, &properties(&context), 0)) }
+                .map_err(|error| allocation_error(error, bytes as u64, "device"))?;
+            Ok((chunks, Physical(&context, handle)))
+        };
+        let created: Vec<_> = self.gaps(wanted).into_iter().map(create).collect::<Result<_>>()?;
+        for (chunks, memory) in created {
+            let (start, bytes) = self.place_of(&chunks);
+            // SAFETY: the addresses are ours and have no memory, and nothing uses the new mapping yet.
             unsafe {
-                call!(context, cuMemCreate(&mut memory, bytes, &properties, 0))
-                    .map_err(|error| allocation_error(error, end - start, "device"))?;
-                let mapped = call!(context, cuMemMap(start, bytes, 0, memory, 0));
-                context.clean_up(|api| (api.cuMemRelease)(memory));
-                mapped?;
+                call!(context, cuMemMap(start, bytes, 0, memory.1, 0))?;
+                self.allow(&chunks, &self.users).inspect_err(|_| {
+                    context.clean_up(|api| (api.cuMemUnmap)(start, bytes));
+                })?;
             }
-            self.chunks[chunk] = Chunk::Mapped;
-        }
-        if self.chunks[chunk] == Chunk::Mapped {
-            let flags = sys::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-            let access = CUmemAccessDesc { location: properties.location, flags };
-            // SAFETY: the range is one of our mappings, and there is one description.
-            unsafe { call!(context, cuMemSetAccess(start, bytes, &access, 1)) }?;
-            self.chunks[chunk] = Chunk::Usable;
+            self.mappings.insert(chunks.start, chunks.end);
         }
         Ok(())
     }
 
-    /// Gives a chunk's memory back, if it has any.
+    /// Gives back the memory of each mapping whose chunks are not wanted.
     ///
     /// # Safety
-    /// No work, queued or to come, may use the chunk until it is filled again.
-    pub unsafe fn empty(&mut self, chunk: usize) -> Result<()> {
-        if self.chunks[chunk] != Chunk::Empty {
-            let Range { start, end } = self.addresses_of(chunk);
+    /// No work, queued or to come, may use those chunks until they are filled again.
+    pub unsafe fn retain(&mut self, is_wanted: impl Fn(&Range<usize>) -> bool) -> Result<()> {
+        for chunks in Vec::from_iter(self.mapped().filter(|chunks| !is_wanted(chunks))) {
+            let (start, bytes) = self.place_of(&chunks);
             // SAFETY: the range is one whole mapping, and the caller vouches that it is unused.
-            unsafe { call!(self.context, cuMemUnmap(start, (end - start) as usize)) }?;
-            self.chunks[chunk] = Chunk::Empty;
+            unsafe { call!(self.context, cuMemUnmap(start, bytes)) }?;
+            self.mappings.remove(&chunks.start);
         }
         Ok(())
+    }
+
+    /// Lets another device use all the memory, that of later mappings too.
+    pub fn share_with(&mut self, device: sys::CUdevice) -> Result<()> {
+        if self.users.iter().all(|user| user.location.id != device) {
+            self.mapped().try_for_each(|chunks| self.allow(&chunks, &[access(device)]))?;
+            self.users.push(access(device));
+        }
+        Ok(())
+    }
+
+    fn allow(&self, mapping: &Range<usize>, users: &[CUmemAccessDesc]) -> Result<()> {
+        let (start, bytes) = self.place_of(mapping);
+        // SAFETY: the range is ours, and there are that many descriptions.
+        unsafe { call!(self.context, cuMemSetAccess(start, bytes, users.as_ptr(), users.len())) }
+    }
+
+    fn mapped(&self) -> impl Iterator<Item = Range<usize>> + '_ {
+        self.mappings.iter().map(|(&first, &end)| first..end)
+    }
+
+    /// The address and the size of some chunks.
+    fn place_of(&self, chunks: &Range<usize>) -> (u64, usize) {
+        let start = self.addresses_of(chunks.start).start;
+        (start, (self.addresses_of(chunks.end - 1).end - start) as usize)
+    }
+
+    /// The stretches of the `wanted` chunks that have no memory. Those may overlap, and come in any order.
+    fn gaps(&self, wanted: &[Range<usize>]) -> Vec<Range<usize>> {
+        let (mut wanted, mut gaps, mut next) = (wanted.to_vec(), Vec::new(), 0);
+        wanted.sort_by_key(|chunks| chunks.start);
+        for Range { start, end } in wanted {
+            let last = self.mappings.range(..=start).next_back();
+            next = next.max(start).max(last.map_or(0, |(_, &end)| end));
+            for (&first, &after) in self.mappings.range(next..end.max(next)) {
+                gaps.push(next..first);
+                next = after;
+            }
+            gaps.push(next..end);
+            next = next.max(end);
+        }
+        gaps.retain(|gap| !gap.is_empty());
+        gaps
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
         // A kernel on any stream may have been given the addresses.
-        if self.chunks.iter().any(|&it| it != Chunk::Empty) && !self.context.is_idle() {
+        if !self.mappings.is_empty() && !self.context.is_idle() {
             return;
         }
         // This memory belongs to no context. A reset leaves it, and then there is none to make current.
@@ -177,10 +230,9 @@ impl Drop for Reservation {
             true => call(self.context.api()) == CUresult::SUCCESS,
             false => self.context.clean_up(call),
         };
-        for chunk in self.chunks().filter(|&chunk| self.chunks[chunk] != Chunk::Empty) {
-            let Range { start, end } = self.addresses_of(chunk);
+        for (start, bytes) in self.mapped().map(|chunks| self.place_of(&chunks)) {
             // SAFETY: the range is one whole mapping, and no work is left that could use it.
-            give_back(&|api| unsafe { (api.cuMemUnmap)(start, (end - start) as usize) });
+            give_back(&|api| unsafe { (api.cuMemUnmap)(start, bytes) });
         }
         let (address, bytes) =
             (self.reserved.start, (self.reserved.end - self.reserved.start) as usize);

@@ -5,11 +5,11 @@ use super::kernels::{Kernels, Step};
 use super::messages::PARTIAL_BYTES;
 use super::order::Order;
 use super::records::geometry::Geometry;
-use super::records::layout::{Layout, Run, CHECKED_MODE, HANDLE_BYTES};
+use super::records::layout::{Layout, Run, CHECKED_MODE, ELASTIC_MODE, HANDLE_BYTES};
 use super::shared::{Handle, Heap, Memory, Shared, State, REPORT_BYTES};
 use super::turn::Turn;
+use crate::driver::mailbox::Mailbox;
 use crate::driver::memory::DeviceMemory;
-use crate::driver::pinned::HostFlag;
 use crate::driver::stream::Stream;
 use crate::error::Result;
 use crate::types::plain::{as_bytes, DevicePtr};
@@ -25,30 +25,35 @@ impl Heap {
         geometry: Geometry,
         checking: Checking,
     ) -> Result<Self> {
-        let heap = Self::empty(stream, memory, geometry, checking)?;
+        let heap = Self::empty(stream, |_| Ok(memory), geometry, checking)?;
         // SAFETY: the step takes a run, and all the pages have memory.
         unsafe { heap.take_turn()?.enqueue_for_run(Step::AddPages, 0..heap.layout().pages) }?;
         heap.0.capacity.store(heap.max_capacity(), Ordering::Relaxed);
         heap.reset().map(|()| heap)
     }
 
-    /// A heap with no page yet, which must be reset before it is used. `memory` holds its records.
+    /// A heap with no page yet, which must be reset before it is used. `memory` gives what holds its records.
     pub(super) fn empty(
         stream: &Stream,
-        memory: Memory,
+        memory: impl FnOnce(&Arc<Mailbox>) -> Result<Memory>,
         mut geometry: Geometry,
         checking: Checking,
     ) -> Result<Self> {
         let context = stream.context();
-        let (host_flag, Range { start, end }) = (HostFlag::new(context)?, geometry.zeroed.clone());
+        let mailbox = Arc::new(Mailbox::new(context)?);
+        let (memory, Range { mut start, end }) = (memory(&mailbox)?, geometry.zeroed.clone());
+        if let Memory::Elastic(_) = memory {
+            geometry.layout.modes |= ELASTIC_MODE;
+            start = geometry.layout.heads.0;
+        }
         // SAFETY: the records lie in the memory, whose `Drop` waits.
         unsafe {
             stream.enqueue_fill(DevicePtr(start), 0, end - start)?;
-            stream.write(geometry.layout.control, &[host_flag.address()])?;
+            stream.write(geometry.layout.control, &[mailbox.address()])?;
         }
         // SAFETY: the same.
         let checker = unsafe { Checker::install(stream, &geometry.layout, checking) }?;
-        geometry.layout.modes = if checker.is_some() { CHECKED_MODE } else { 0 };
+        geometry.layout.modes |= if checker.is_some() { CHECKED_MODE } else { 0 };
         let mut handle = [0; HANDLE_BYTES];
         handle[..size_of::<Layout>()].copy_from_slice(as_bytes(&[geometry.layout]));
         let kernels = Kernels::of(context);
@@ -64,7 +69,7 @@ impl Heap {
             allow_partial: AtomicBool::new(false),
             capacity: AtomicU64::new(0),
             memory,
-            host_flag,
+            mailbox,
             checker,
         };
         Ok(Self(Arc::new(shared), None))

@@ -5,6 +5,7 @@ use super::messages::Block;
 use super::shared::Heap;
 use super::turn::Turn;
 use crate::driver::buffer::Buffer;
+use crate::driver::stream::Stream;
 use crate::error::{Error, Result};
 use crate::types::blocks::BlockInfo;
 use crate::types::plain::{DevicePtr, Plain};
@@ -101,9 +102,8 @@ impl Heap {
             )));
         }
         turn.enqueue_note_host()?;
-        let step = if self.is_checked() { Step::FreeCheckedBlock } else { Step::FreeBlock };
-        // SAFETY: both steps take a block's address.
-        unsafe { turn.enqueue(step, 1, &address) }?;
+        // SAFETY: the step takes an address.
+        unsafe { turn.enqueue(self.freeing_step(), 1, &address) }?;
         turn.stream().synchronize()
     }
 
@@ -114,6 +114,28 @@ impl Heap {
         match bytes <= block.address.offset(block.size).0 - address.0 {
             true => Ok(turn),
             false => Err(Error::OutOfBounds { address, bytes, block }),
+        }
+    }
+}
+
+impl Heap {
+    /// Queues a `free` on `stream`, as a kernel would make it. It does not block, and can be captured. An
+    /// address that starts no live block counts as a [bad free](crate::Faults).
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for a stream of another context.
+    pub fn enqueue_free(&self, stream: &Stream, address: DevicePtr) -> Result<()> {
+        stream.check_context(self.stream().context(), "heap")?;
+        let _turn = self.admit(stream, "enqueue_free")?;
+        // SAFETY: the step takes any address, and may run beside other kernels.
+        unsafe { self.0.kernels.enqueue(stream, self.freeing_step(), 1, self.layout(), &address) }
+    }
+
+    fn freeing_step(&self) -> Step {
+        if self.is_checked() {
+            Step::FreeCheckedBlock
+        } else {
+            Step::FreeBlock
         }
     }
 }

@@ -3,24 +3,32 @@
 use super::checks::Checking;
 use super::kernels::Step;
 use super::records::geometry::{check_size, Geometry};
-use super::shared::{Heap, Memory};
+use super::shared::{Heap, Memory, Sizing};
 use crate::driver::memory::DeviceMemory;
 use crate::driver::stream::Stream;
 use crate::error::Result;
+
+const ELASTIC_START_BYTES: u64 = 2 << 20;
 
 /// A heap that has not been made yet. Made by [`Heap::builder`].
 #[derive(Clone, Copy, Debug)]
 #[must_use = "it makes no heap until it is built"]
 pub struct HeapBuilder {
     bytes: u64,
-    max_bytes: Option<u64>,
+    max_bytes: u64,
+    sizing: Sizing,
     checking: Checking,
 }
 
 impl HeapBuilder {
     /// Lets it grow, as [`Heap::growable`] does.
     pub fn growable(self, max_bytes: u64) -> Self {
-        Self { max_bytes: Some(max_bytes), ..self }
+        Self { max_bytes, sizing: Sizing::Growable, ..self }
+    }
+
+    /// Lets it grow by itself, as [`Heap::elastic`] does, from a capacity of about the builder's `bytes`.
+    pub fn elastic(self, max_bytes: u64) -> Self {
+        Self { max_bytes, sizing: Sizing::Elastic, ..self }
     }
 
     /// Makes it find its kernels' overruns, uses after free and bad frees. See [`Heap::check`]. Kernels
@@ -38,12 +46,12 @@ impl HeapBuilder {
     /// Makes the heap, and blocks until it is ready.
     ///
     /// # Errors
-    /// As for [`Heap::new`] and [`Heap::growable`].
+    /// As for [`Heap::new`], [`Heap::growable`] and [`Heap::elastic`].
     pub fn build(self, stream: &Stream) -> Result<Heap> {
-        let Self { bytes, max_bytes, checking } = self;
-        check_size(max_bytes.unwrap_or(bytes))?;
-        if let Some(max_bytes) = max_bytes {
-            return Heap::starting_with(stream, bytes, max_bytes, checking);
+        let Self { bytes, max_bytes, sizing, checking } = self;
+        check_size(max_bytes)?;
+        if sizing != Sizing::Fixed {
+            return Heap::starting_with(stream, bytes, max_bytes, sizing, checking);
         }
         let memory = DeviceMemory::new(stream.context(), bytes)?;
         let geometry = Geometry::fit(memory.address(), bytes);
@@ -53,7 +61,7 @@ impl HeapBuilder {
 
 impl Heap {
     /// A heap that takes `bytes` of device memory, of which about 7.5% hold its records. Blocks until it
-    /// is ready. For other kinds, see [`Heap::growable`] and [`Heap::builder`].
+    /// is ready. For other kinds, see [`Heap::elastic`], [`Heap::growable`] and [`Heap::builder`].
     ///
     /// # Errors
     /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) unless `bytes` is from 64 KiB to 512 GiB,
@@ -75,9 +83,22 @@ impl Heap {
         Self::builder(bytes).growable(max_bytes).build(stream)
     }
 
+    /// A heap that starts with 2 MiB, and grows while kernels run, into what [`Heap::new`] makes of
+    /// `max_bytes`. Blocks until it is ready.
+    ///
+    /// A host thread of its own maps the memory, and kernels wait for that. They get null at the maximum, on
+    /// a full device, or after 4 s with no answer. It takes 0.02% of `max_bytes` for records at once.
+    ///
+    /// # Errors
+    /// As for [`Heap::new`] with `max_bytes`, and [`Error::Driver`](crate::Error::Driver) if the device has
+    /// no virtual memory management.
+    pub fn elastic(stream: &Stream, max_bytes: u64) -> Result<Self> {
+        Self::builder(ELASTIC_START_BYTES.min(max_bytes)).elastic(max_bytes).build(stream)
+    }
+
     /// Starts to describe a heap of `bytes`. With no option, it is that of [`Heap::new`].
     pub fn builder(bytes: u64) -> HeapBuilder {
-        HeapBuilder { bytes, max_bytes: None, checking: Checking::Off }
+        HeapBuilder { bytes, max_bytes: bytes, sizing: Sizing::Fixed, checking: Checking::Off }
     }
 
     /// Frees every block without copying it, and forgets all faults. Blocks until that is done.

@@ -15,4 +15,5 @@ pub mod records;
 mod room;
 pub mod shared;
 pub mod stats;
+pub mod supplier;
 pub mod turn;

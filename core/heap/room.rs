@@ -10,6 +10,7 @@ impl Heap {
     /// Blocks until earlier launches are done, and tells how many more blocks of `size` bytes fit, if
     /// nothing else is allocated. It is never too high, and within a tenth of what fits. Only for blocks above
     /// half a page on a fragmented heap can it be lower, by a slab or a span for each run of free pages.
+    /// It leaves out what an [elastic](Self::elastic) heap may gain by growing.
     ///
     /// # Errors
     /// [`Error::ContextLost`](crate::Error::ContextLost) if a kernel has crashed.

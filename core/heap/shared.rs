@@ -5,8 +5,9 @@ use super::kernels::Kernels;
 use super::order::Order;
 use super::records::geometry::Geometry;
 use super::records::layout::{Layout, AUDIT_BYTES, HANDLE_BYTES};
+use super::supplier::Supplier;
+use crate::driver::mailbox::Mailbox;
 use crate::driver::memory::DeviceMemory;
-use crate::driver::pinned::HostFlag;
 use crate::driver::reservation::Reservation;
 use crate::driver::stream::Stream;
 use crate::error::Result;
@@ -38,9 +39,10 @@ pub(super) struct Shared {
     /// The thread that holds `state` while it runs the user's code, or zero.
     pub calling_user: AtomicUsize,
     pub allow_partial: AtomicBool,
+    /// Unless the heap is elastic.
     pub capacity: AtomicU64,
     pub memory: Memory,
-    pub host_flag: HostFlag,
+    pub mailbox: Arc<Mailbox>,
     pub checker: Option<Checker>,
 }
 
@@ -60,10 +62,17 @@ pub enum Memory {
         _all: DeviceMemory,
     },
     /// Fixed, at addresses that were chosen.
-    Placed {
-        _all: Reservation,
-    },
+    Placed(Mutex<Reservation>),
     Growable(Mutex<Reservation>),
+    Elastic(Supplier),
+}
+
+/// How a heap's capacity changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sizing {
+    Fixed,
+    Growable,
+    Elastic,
 }
 
 impl Heap {
@@ -78,9 +87,13 @@ impl Heap {
         self.0.allow_partial.store(allow, Ordering::Relaxed);
     }
 
-    /// The bytes that blocks can occupy now. No block is larger.
+    /// The bytes that blocks can occupy now. No block is larger. That of an [elastic](Self::elastic) heap
+    /// rises while kernels run.
     pub fn capacity(&self) -> u64 {
-        self.0.capacity.load(Ordering::Relaxed)
+        match &self.0.memory {
+            Memory::Elastic(supplier) => u64::from(supplier.pages()) << self.layout().page_shift,
+            _ => self.0.capacity.load(Ordering::Relaxed),
+        }
     }
 
     /// The capacity to which the heap can [`grow`](Self::grow).
@@ -116,8 +129,12 @@ impl Heap {
         self.0.checker.as_ref().map_or(Checking::Off, |checker| checker.checking)
     }
 
-    pub(crate) fn can_grow(&self) -> bool {
-        matches!(self.0.memory, Memory::Growable(_))
+    pub(crate) fn sizing(&self) -> Sizing {
+        match self.0.memory {
+            Memory::Fixed { .. } | Memory::Placed(_) => Sizing::Fixed,
+            Memory::Growable(_) => Sizing::Growable,
+            Memory::Elastic(_) => Sizing::Elastic,
+        }
     }
 
     /// Whether `address` lies among the heap's blocks, in a live one or not. It makes no driver call.

@@ -6,6 +6,7 @@ use crate::heap::checks::Checking;
 use crate::heap::messages::GRANULE_BYTES;
 use crate::heap::records::geometry::{MAX_HEAP_BYTES, PAGE_SHIFTS};
 use crate::heap::records::layout::MAX_PAGES;
+use crate::heap::shared::Sizing;
 use crate::types::plain::DevicePtr;
 
 pub const WORDS: usize = 16;
@@ -19,12 +20,13 @@ const VERSION: u64 = 1;
 const GROWS: u64 = 1;
 const CHECKED: u64 = 2;
 const STOPS: u64 = 4;
+const ELASTIC: u64 = 8;
 /// Those after the header. Each ends with a checksum.
 const PARTS: u64 = 5;
 
 #[derive(Clone, Copy)]
 pub struct Header {
-    pub can_grow: bool,
+    pub sizing: Sizing,
     pub checking: Checking,
     pub arena: DevicePtr,
     pub max_capacity: u64,
@@ -46,7 +48,11 @@ impl Header {
             Checking::Reports => CHECKED,
             Checking::Stops => CHECKED | STOPS,
         };
-        let flags = checking | if self.can_grow { GROWS } else { 0 };
+        let flags = match self.sizing {
+            Sizing::Fixed => checking,
+            Sizing::Growable => checking | GROWS,
+            Sizing::Elastic => checking | GROWS | ELASTIC,
+        };
         let Self { arena, max_capacity, page_bytes, capacity, .. } = self;
         let mut words = [0; WORDS];
         words[..7].copy_from_slice(&[
@@ -81,15 +87,20 @@ impl Header {
                 "its format has version {version}, and this release of cuheap reads version {VERSION}. Use a newer one"
             )));
         }
-        let checking = match flags & !GROWS {
+        let (sizing, others) = match flags & (GROWS | ELASTIC) {
+            GROWS => (Sizing::Growable, flags & !GROWS),
+            it if it == GROWS | ELASTIC => (Sizing::Elastic, flags & !it),
+            _ => (Sizing::Fixed, flags),
+        };
+        let checking = match others {
             0 => Checking::Off,
             CHECKED => Checking::Reports,
             it if it == CHECKED | STOPS => Checking::Stops,
             _ => return Err(senseless("its flags are unknown")),
         };
-        let (can_grow, arena) = (flags & GROWS != 0, DevicePtr(arena));
+        let arena = DevicePtr(arena);
         let header = Self {
-            can_grow,
+            sizing,
             checking,
             arena,
             max_capacity,
@@ -129,7 +140,8 @@ impl Header {
         let has_arena = (1 << 20..1 << 57).contains(&self.arena.0.saturating_sub(max_capacity / 8));
         let is_sound = has_pages
             && has_arena
-            && (capacity == max_capacity || (self.can_grow && capacity < max_capacity))
+            && (capacity == max_capacity
+                || (self.sizing != Sizing::Fixed && capacity < max_capacity))
             && self.holders <= self.pages()
             && self.blocks <= capacity / GRANULE_BYTES
             && self.value_bytes <= capacity

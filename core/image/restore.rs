@@ -13,8 +13,7 @@ use crate::error::{Error, Result};
 use crate::heap::kernels::Step;
 use crate::heap::messages::{Adopted, Adoption, Strided, Summed, Upload, GRANULE_BYTES};
 use crate::heap::records::geometry::{Geometry, MAX_PAGE_BYTES};
-use crate::heap::records::growth::MOST_CHUNKS;
-use crate::heap::shared::{Heap, Memory};
+use crate::heap::shared::{Heap, Sizing};
 use crate::heap::turn::Turn;
 use crate::types::plain::{as_bytes, zeroed, DevicePtr};
 use std::fmt;
@@ -95,9 +94,9 @@ impl<'a> Restore<'a> {
         let layout = at(DevicePtr::NULL).layout;
         let wanted =
             header.arena.0.saturating_sub(layout.arena.0)..header.arena.0 + header.max_capacity;
-        let chunks = if header.can_grow { MOST_CHUNKS } else { 1 };
+        let chunks = header.sizing.most_chunks();
         let reserved = Reservation::near(context, wanted.clone(), MAX_PAGE_BYTES, chunks);
-        let mut memory = match reserved {
+        let memory = match reserved {
             Ok(memory) if memory.start().0 + layout.arena.0 == header.arena.0 => memory,
             Ok(_) | Err(Error::Driver { .. }) if self.may_move => {
                 let bytes = layout.arena.0 + header.max_capacity;
@@ -117,21 +116,20 @@ impl<'a> Restore<'a> {
             Err(error) => return Err(error),
         };
         let geometry = at(memory.start());
-        if !header.can_grow {
-            memory.fill(0)?;
-            return Heap::whole(
-                self.stream,
-                Memory::Placed { _all: memory },
-                geometry,
-                header.checking,
-            );
+        let heap = Heap::reserved(self.stream, memory, geometry, header.sizing, header.checking)?;
+        let mut capacity = header.capacity;
+        match header.sizing {
+            Sizing::Fixed => return Ok(heap),
+            Sizing::Growable => heap.grow_where(|pages| {
+                let next = holders.partition_point(|it| it.first + it.pages <= pages.start);
+                holders.get(next).is_some_and(|it| it.first < pages.end)
+            })?,
+            Sizing::Elastic => {
+                let end = holders.last().map_or(0, |last| last.first + last.pages);
+                capacity = capacity.max(u64::from(end) << page_shift);
+            }
         }
-        let heap = Heap::without_pages(self.stream, memory, geometry, header.checking)?;
-        heap.grow_where(|pages| {
-            let next = holders.partition_point(|it| it.first + it.pages <= pages.start);
-            holders.get(next).is_some_and(|it| it.first < pages.end)
-        })?;
-        heap.grow(header.capacity.saturating_sub(heap.capacity())).map(|()| heap)
+        heap.grow(capacity.saturating_sub(heap.capacity())).map(|()| heap)
     }
 
     fn read_values(

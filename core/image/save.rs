@@ -74,7 +74,7 @@ impl<'a> Save<'a> {
         let indexed = turn.index(job)?;
         let layout = self.heap.layout();
         let header = Header {
-            can_grow: self.heap.can_grow(),
+            sizing: self.heap.sizing(),
             checking: self.heap.checking(),
             arena: layout.arena,
             max_capacity: layout.arena_bytes,

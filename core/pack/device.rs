@@ -8,7 +8,7 @@ use crate::driver::buffer::Buffer;
 use crate::driver::stream::Stream;
 use crate::error::{Error, Result};
 use crate::heap::messages::Outcome;
-use crate::heap::shared::Heap;
+use crate::heap::shared::{Heap, Sizing};
 use crate::types::plain::DevicePtr;
 use std::fmt;
 
@@ -88,8 +88,11 @@ impl DeviceResult {
         all.iter_mut().for_each(|it| it.capacity = None);
         // SAFETY: the capacities are the buffers' own, and buffers are aligned and wait before they go.
         unsafe { Destination::enqueue_pack(&destinations, &turn, jobs, request) }?;
+        // Kernels that are still queued may make an elastic heap grow.
+        let is_elastic = heap.sizing() == Sizing::Elastic;
+        let capacity = if is_elastic { heap.max_capacity() } else { heap.capacity() };
         for (it, part) in all.iter_mut().zip(&request.parts) {
-            (it.capacity, it.has_padding) = (Some(heap.capacity()), part.is_none());
+            (it.capacity, it.has_padding) = (Some(capacity), part.is_none());
         }
         Ok(())
     }

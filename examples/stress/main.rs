@@ -1,5 +1,5 @@
-//! Hammers two heaps from four streams, and checks every byte of every block. Meanwhile it ages a
-//! third, and checks that each null there was due.
+//! Hammers a heap of each kind from two streams, and checks every byte of every block. Meanwhile it ages
+//! another, and checks that each null there was due.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -26,7 +26,7 @@ struct Options {
     /// Decides the rounds, and on the simulator the order of threads too [default: from the clock]
     #[arg(long)]
     seed: Option<u64>,
-    /// The size of each of the two heaps [default: 1GiB on a GPU, 4MiB on the simulator]
+    /// The size of each of the three heaps [default: 1GiB on a GPU, 4MiB on the simulator]
     #[arg(long, value_name = "BYTES", value_parser = common::parse_bytes)]
     heap: Option<u64>,
     /// Makes the rounds of the smallest blocks this many times as long, for more operations a second
@@ -35,7 +35,7 @@ struct Options {
     /// Stops early, once this many operations have been checked
     #[arg(long)]
     operations: Option<u64>,
-    /// Makes the two heaps checked. Any report of theirs is an error
+    /// Makes the three heaps checked. Any report of theirs is an error
     #[arg(long)]
     check: bool,
 }
@@ -59,17 +59,19 @@ fn main() -> ExitCode {
 fn run(options: &Options, seed: u64, total: &mut Outcome) -> Fallible {
     let backend = Backend::choose(seed)?;
     let bytes = options.heap.unwrap_or(if backend.is_gpu() { 1 << 30 } else { 4 << 20 });
-    println!("backend: {backend}\nstarting with seed {seed}, on two heaps of {bytes} bytes");
+    println!("backend: {backend}\nstarting with seed {seed}, on three heaps of {bytes} bytes");
     let heap = if options.check { Heap::builder(bytes).checked() } else { Heap::builder(bytes) };
     let mut first = Arena::new(&backend, heap, options.stretch)?;
     let mut second = Arena::new(&backend, heap.growable(bytes), options.stretch)?;
+    let mut third = Arena::new(&backend, heap.elastic(bytes), options.stretch)?.elastic();
     let mut elder = elder::Elder::new(&backend, bytes)?;
 
     let (start, mut random) = (Instant::now(), plan::Random(seed));
     let mut shown = start;
     for number in 1.. {
-        // Both are queued before either is waited for, so that they run at once.
-        let rounds = [first.start(&mut random)?, second.start(&mut random)?];
+        // All are queued before any is waited for, so that they run at once.
+        let rounds =
+            [first.start(&mut random)?, second.start(&mut random)?, third.start(&mut random)?];
         total.operations += elder.round(&mut random)?;
         for round in rounds {
             round.finish(total)?;

@@ -40,6 +40,7 @@ pub struct Arena {
     tallies: Buffer<Tally>,
     anchor: DevicePtr,
     budget: Budget,
+    is_elastic: bool,
 }
 
 pub struct Round<'a> {
@@ -58,11 +59,25 @@ impl Arena {
             (streams[0].zeroed(budget.cells as usize)?, streams[0].zeroed(budget.cells as usize)?);
         let module = backend.load(&heap, &KERNELS)?;
         let tallies = streams[0].zeroed(2)?;
-        let mut arena =
-            Self { heap, module, streams, cells, column, tallies, anchor: DevicePtr::NULL, budget };
+        let mut arena = Self {
+            heap,
+            module,
+            streams,
+            cells,
+            column,
+            tallies,
+            anchor: DevicePtr::NULL,
+            budget,
+            is_elastic: false,
+        };
         arena.launch("find_anchor", 0, 1, 1, &[&arena.column])?;
         arena.anchor = arena.column.to_vec()?[0];
         Ok(arena)
+    }
+
+    /// Its heap is elastic, so each round can start with no memory.
+    pub fn elastic(self) -> Self {
+        Self { is_elastic: true, ..self }
     }
 
     pub fn start(&mut self, random: &mut Random) -> Fallible<Round<'_>> {
@@ -124,7 +139,9 @@ impl Round<'_> {
         if left.faults != Default::default() {
             heap.reset()?;
         }
-        if self.ending == Ending::FreeAndShrink {
+        if self.arena.is_elastic {
+            heap.shrink_to(0)?;
+        } else if self.ending == Ending::FreeAndShrink {
             heap.shrink_to(heap.max_capacity() / 8 * 7)?;
             heap.grow(heap.max_capacity() - heap.capacity())?;
         }

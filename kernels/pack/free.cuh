@@ -13,7 +13,7 @@ CUHEAP_DEVICE void clear_faults(Layout heap) {
   }
   if (grid_thread() != 0) return;
   FaultLog &log = heap.control->faults.value;
-  if (log.any_failure != 0) tell_host(heap.control->host_flag.value, 0);
+  if (log.any_failure != 0) tell_host(&heap.control->mailbox.value->ran_out, 0u);
   log = FaultLog();
 }
 
@@ -23,10 +23,6 @@ CUHEAP_DEVICE u32 cursor_count(Layout heap) { return (heap.stripe_mask + 1u) * c
 template <class Visit> CUHEAP_DEVICE void for_each_cursor(Layout heap, Visit visit) {
   for (u64 i = grid_thread(); i < cursor_count(heap); i += grid_threads())
     visit(static_cast<u32>(i) / class_count, static_cast<u32>(i) % class_count);
-}
-
-CUHEAP_DEVICE u32 idle_flag(Layout heap, u32 stripe) {
-  return stripe > busy_stripe_mask(heap, heap.control->totals.value.present) ? idle : 0;
 }
 
 // A warp enters the gate only if one of its cursors has tickets.
@@ -118,7 +114,7 @@ CUHEAP_DEVICE void wipe(Layout heap) {
       *page_shape(heap, page + i) = 0;
     return !is_opened(heap, page, state);
   };
-  for_each_page(heap, heap.pages, clear_all_but_words, [&](u32 page, PageState state) {
+  for_each_page(heap, recorded_pages(heap), clear_all_but_words, [&](u32 page, PageState state) {
     const Slab slab = slab_of(heap, page, state);
     for (u32 word = lane_id(); word < slab_words(heap, state); word += warp_lanes)
       *slab.word(word) = 0;
@@ -134,7 +130,8 @@ CUHEAP_DEVICE void wipe(Layout heap) {
   for_each_cursor(heap, [&](u32 stripe, u32 size_class) {
     *cursor_of(heap, stripe, size_class) = Tickets::none;
     *surplus_of(heap, stripe, size_class) =
-        surplus_when_none_listed(size_class) | idle_flag(heap, stripe);
+        surplus_when_none_listed(size_class) |
+        idle_flag(heap, stripe, heap.control->totals.value.present);
     stripe_at(heap, stripe)->hole_hint[size_class] = 0;
   });
 

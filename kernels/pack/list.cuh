@@ -47,7 +47,7 @@ CUHEAP_DEVICE u32 load_live_bits(const Slab &slab, u32 word) {
 
 // No page from this one on is in use.
 CUHEAP_DEVICE u32 reached_pages(Layout heap) {
-  return smaller(heap.control->totals.value.reached, heap.pages);
+  return smaller(heap.control->totals.value.reached, recorded_pages(heap));
 }
 
 // Whether a span starts at a page, or a slab of which a ticket has been drawn. The first ticket is
@@ -74,7 +74,8 @@ CUHEAP_DEVICE void for_each_page(Layout heap, u32 pages, IsDone is_done, Visit v
 }
 
 template <class Visit> CUHEAP_DEVICE void for_each_used_page(Layout heap, Visit visit) {
-  for_each_page(heap, heap.pages, [](u32, PageState state) { return state.bits == 0; }, visit);
+  for_each_page(
+      heap, recorded_pages(heap), [](u32, PageState state) { return state.bits == 0; }, visit);
 }
 
 // What one warp walks of the slab or span that starts at `page`: all of it, or if it `is_shared`

@@ -52,7 +52,7 @@ struct Claims {
 struct Audited {
   Audit *audit;
   Claims *claims;
-  const u32 *host_flag;
+  const Mailbox *mailbox;
 };
 
 CUHEAP_DEVICE bool require(const Audited &job, bool holds, Flaw flaw, u32 where) {
@@ -84,8 +84,8 @@ CUHEAP_DEVICE void audit_cursor(Layout heap, const Audited &job, u32 stripe, u32
   const u64 fresh = PageState::slab(size_class, width, stripe);
   for (u32 left = tickets.left(); left != 0;) {
     const Slot slot = slot_of_ticket(tickets, left, capacity);
-    const bool is_own =
-        slot.page < heap.pages && (page_use(heap, slot.page).bits & ~PageState::watched) == fresh;
+    const bool is_own = slot.page < recorded_pages(heap) &&
+                        (page_use(heap, slot.page).bits & ~PageState::watched) == fresh;
     if (!require(job, is_own, cursor_target, size_class)) return;
     post_add(&job.claims[slot.page].tickets, capacity - slot.index);
     left -= capacity - slot.index;
@@ -97,7 +97,8 @@ CUHEAP_DEVICE void audit_extent(Layout heap, const Audited &job, u32 first, Page
   const Flaw flaw = state.starts_slab() ? slab_shape : span_shape;
   const u64 bytes =
       state.starts_slab() ? state.width() * page_bytes(heap) : *span_size(heap, first);
-  if (!require(job, bytes <= u64(heap.pages - first) << heap.page_shift, flaw, first)) return;
+  if (!require(job, bytes <= u64(recorded_pages(heap) - first) << heap.page_shift, flaw, first))
+    return;
   for (u32 behind = lane_id(); behind < span_pages(heap, bytes); behind += warp_lanes) {
     const u32 page = first + behind;
     post_add(&job.claims[page].holders, 1u);
@@ -167,11 +168,15 @@ CUHEAP_DEVICE void audit_page(Layout heap, const Audited &job, u32 page) {
   require(job, holders + is_in_set(heap, pool_set, page) == u32(is_present), page_owner, page);
   require(job, holders != 0 || *page_shape(heap, page) == 0, slab_shape, page);
   require(job, holders == 0 || page < heap.control->totals.value.reached, reach, page);
-  // The words in the head, and then those in the slot table.
+  // The words in the head, and then those in the slot table. There, an elastic heap clears only the
+  // pairs that a slab has.
   for (u32 place = 0; place < 1u + is_present; ++place) {
     const Slab unused(heap, page, 1, place * page_granules(heap));
-    const u32 words = place == 0 ? 2 : page_granules(heap) / 32;
-    if (state.starts_slab() && slab_of(heap, page, state).word(0) == unused.word(0)) {
+    const bool is_used =
+        state.starts_slab() && slab_of(heap, page, state).word(0) == unused.word(0);
+    u32 words = place == 0 ? 2 : page_granules(heap) / 32;
+    if (place == 1 && is_elastic(heap)) words = is_used ? u32(pad(slab_words(heap, state), 1)) : 0;
+    if (is_used) {
       audit_slab(heap, job, page, state, words);
     } else {
       audit_words(job, page, unused, words, 0, 0, 0);
@@ -183,7 +188,7 @@ CUHEAP_DEVICE void audit_set_word(Layout heap, const Audited &job, u32 set, u32 
   const u64 bits = *PageSet(heap, set).word(index);
   if (bits == 0) return;
   const u32 last = index * 64 + highest_bit(bits);
-  require(job, set != held_set && last < heap.pages, stray_member, last);
+  require(job, set != held_set && last < recorded_pages(heap), stray_member, last);
   require(job, set == unwatched_set || *PageSet(heap, set).summary(index / 64) & bit_for(index),
           set_summary, index * 64);
   if (set == pool_set) post_add(&job.audit->free_pages, count_bits(bits));
@@ -191,7 +196,7 @@ CUHEAP_DEVICE void audit_set_word(Layout heap, const Audited &job, u32 set, u32 
 }
 
 CUHEAP_DEVICE void audit_pages(Layout heap, const Audited &job) {
-  for (u64 page = grid_thread(); page < heap.pages; page += grid_threads())
+  for (u64 page = grid_thread(); page < recorded_pages(heap); page += grid_threads())
     audit_page(heap, job, static_cast<u32>(page));
   for (u64 i = grid_thread(); i < set_count * set_words(heap); i += grid_threads())
     audit_set_word(heap, job, static_cast<u32>(i) % set_count, static_cast<u32>(i) / set_count);
@@ -220,7 +225,8 @@ CUHEAP_DEVICE void audit_totals(Layout heap, const Audited &job) {
   for_each_cursor(heap, [&](u32 stripe, u32 size_class) {
     const u32 surplus = *surplus_of(heap, stripe, size_class) & ~(holes_first | starved);
     require(job,
-            surplus == idle_flag(heap, stripe) + surplus_when_none_listed(size_class) +
+            surplus == idle_flag(heap, stripe, heap.control->totals.value.present) +
+                           surplus_when_none_listed(size_class) +
                            job.audit->listed[stripe][size_class],
             surplus_count, size_class);
   });
@@ -229,7 +235,7 @@ CUHEAP_DEVICE void audit_totals(Layout heap, const Audited &job) {
   require(job, u32(count_pages(heap).sum) == job.audit->free_pages, pool_count, 0);
   require(job, control.totals.value.present == job.audit->present_pages, present_count, 0);
   require(job, control.survey.value.lock == 0, gate_state, 0);
-  require(job, control.host_flag.value == job.host_flag, flag_address, 0);
+  require(job, control.mailbox.value == job.mailbox, flag_address, 0);
   bool watched = true;
   for (u32 stripe = 0; stripe <= heap.stripe_mask; ++stripe) {
     require(job, (*gate_part(heap, stripe) & ~gate_watched) == 0, gate_state, 0);

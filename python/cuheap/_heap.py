@@ -47,13 +47,15 @@ class Heap:
 
     def __init__(
         self,
-        size: int,
+        size: int | None = None,
         *,
         max_size: int | None = None,
         device: Device = 0,
         checked: bool = False,
     ) -> None:
         """A heap of `size` bytes, which with a `max_size` can `grow`.
+
+        With no `size` it grows by itself while kernels run, up to `max_size` or half of the device.
 
         `device` is a GPU's number, "sim" for the simulator on the CPU, or "any" for the first GPU if there is
         one and else the simulator. A `checked` heap finds overruns, uses after free and bad frees.

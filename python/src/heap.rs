@@ -62,13 +62,20 @@ impl Heap {
     fn new(
         py: Python,
         device: Option<i32>,
-        bytes: u64,
+        bytes: Option<u64>,
         max_bytes: Option<u64>,
         is_checked: bool,
     ) -> PyResult<Self> {
         detached(py, || {
-            let ((stream, is_simulated), builder) = (open(device)?, cuheap::Heap::builder(bytes));
-            let builder = max_bytes.map_or(builder, |most| builder.growable(most));
+            let (stream, is_simulated) = open(device)?;
+            let builder = cuheap::Heap::builder(bytes.unwrap_or(0));
+            let builder = match (bytes, max_bytes) {
+                (Some(_), None) => builder,
+                (Some(_), Some(most)) => builder.growable(most),
+                (None, most) => {
+                    builder.elastic(most.unwrap_or(stream.context().device_bytes() / 2))
+                }
+            };
             let heap = if is_checked { builder.checked() } else { builder }.build(&stream)?;
             Ok(Self(Ordered::new(&heap, is_simulated)?.into()))
         })

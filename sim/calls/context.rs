@@ -1,7 +1,9 @@
 //! Driver calls for devices and contexts. A context's handle is its device's ordinal plus one.
 
 use super::{put, put_text};
-use crate::simulated::device::{in_context, lock, on_device, outside_capture, Device, CURRENT};
+use crate::simulated::beside::{on_busy_device, reach};
+use crate::simulated::device::{in_context, on_device, outside_capture, Device, CURRENT};
+use crate::simulated::memory::CAPACITY;
 use crate::sys::*;
 use std::ffi::{c_char, c_int, c_uint};
 
@@ -65,6 +67,11 @@ pub unsafe extern "C" fn name(out: *mut c_char, capacity: c_int, device: CUdevic
     })
 }
 
+pub unsafe extern "C" fn total_memory(out: *mut usize, device: CUdevice) -> CUresult {
+    // SAFETY: the caller passes a place for the result.
+    on_device(device, |_| unsafe { put(out, CAPACITY) })
+}
+
 pub unsafe extern "C" fn attribute(
     out: *mut c_int,
     attribute: c_uint,
@@ -108,14 +115,14 @@ pub extern "C" fn reset(ordinal: CUdevice) -> CUresult {
 
 /// It comes before every other call, so it is not counted, and cannot be told to fail.
 pub unsafe extern "C" fn id(context: CUcontext, out: *mut u64) -> CUresult {
-    let device = Device::find((context.0 as CUdevice).wrapping_sub(1));
+    let ordinal = (context.0 as CUdevice).wrapping_sub(1);
     // SAFETY: the caller passes a place for the result.
-    code(device.and_then(|device| unsafe { put(out, lock(&device).context_id as u64) }))
+    code(reach(ordinal, |device| unsafe { put(out, device.context_id as u64) }))
 }
 
 pub extern "C" fn push(context: CUcontext) -> CUresult {
     let ordinal = (context.0 as CUdevice).wrapping_sub(1);
-    on_device(ordinal, |device| {
+    on_busy_device(ordinal, |device| {
         device.retained.last().ok_or(CUresult::INVALID_CONTEXT)?;
         CURRENT
             .try_with(|stack| stack.borrow_mut().push(ordinal))
@@ -127,7 +134,7 @@ pub unsafe extern "C" fn pop(out: *mut CUcontext) -> CUresult {
     let Ok(Some(ordinal)) = CURRENT.try_with(|stack| stack.borrow().last().copied()) else {
         return CUresult::INVALID_CONTEXT;
     };
-    on_device(ordinal, |_| {
+    on_busy_device(ordinal, |_| {
         CURRENT.with_borrow_mut(Vec::pop);
         // SAFETY: the caller passes a place for the result.
         unsafe { put(out, handle(ordinal)) }

@@ -1,6 +1,7 @@
 //! Driver calls that reserve addresses, and map memory to them.
 
 use super::put;
+use crate::simulated::beside::beside_kernels;
 use crate::simulated::device::{in_context, outside_capture, Device};
 use crate::simulated::reserved::GRANULARITY;
 use crate::sys::*;
@@ -53,7 +54,7 @@ pub unsafe extern "C" fn create(
     _flags: u64,
 ) -> CUresult {
     // SAFETY: the caller passes properties, and a place for the result.
-    outside_capture(|device| unsafe {
+    beside_kernels(|device| unsafe {
         check(device, properties)?;
         device.memory.check_room(bytes)?;
         put(out, device.memory.reserved.create(bytes)?)
@@ -61,7 +62,7 @@ pub unsafe extern "C" fn create(
 }
 
 pub extern "C" fn release(memory: CUmemGenericAllocationHandle) -> CUresult {
-    outside_capture(|device| device.memory.reserved.release(memory))
+    beside_kernels(|device| device.memory.reserved.release(memory))
 }
 
 pub extern "C" fn map(
@@ -71,7 +72,7 @@ pub extern "C" fn map(
     memory: CUmemGenericAllocationHandle,
     _flags: u64,
 ) -> CUresult {
-    outside_capture(|device| match offset {
+    beside_kernels(|device| match offset {
         0 => device.memory.reserved.map(address, bytes, memory),
         _ => Err(CUresult::INVALID_VALUE),
     })
@@ -87,20 +88,21 @@ pub unsafe extern "C" fn set_access(
     access: *const CUmemAccessDesc,
     count: usize,
 ) -> CUresult {
-    outside_capture(|device| {
+    beside_kernels(|device| {
         // SAFETY: the caller passes that many descriptions.
-        let first = unsafe {
-            if count == 1 {
-                access.as_ref()
-            } else {
-                None
+        for user in unsafe { std::slice::from_raw_parts(access, count) } {
+            let CUmemLocation { kind, id } = user.location;
+            if (user.flags, kind)
+                != (CU_MEM_ACCESS_FLAGS_PROT_READWRITE, CU_MEM_LOCATION_TYPE_DEVICE)
+            {
+                return Err(CUresult::INVALID_VALUE);
             }
-        };
-        first
-            .filter(|it| {
-                it.flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE && is_on(device, it.location)
-            })
-            .ok_or(CUresult::INVALID_VALUE)?;
-        device.memory.reserved.allow(address, bytes)
+            // The process's other simulators can reach all its memory anyway.
+            Device::find(id)?;
+            if id == device.ordinal {
+                device.memory.reserved.allow(address, bytes)?;
+            }
+        }
+        Ok(())
     })
 }

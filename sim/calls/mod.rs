@@ -40,6 +40,7 @@ pub static API: Api = Api {
     cuDeviceGetCount: context::device_count,
     cuDeviceGet: context::device,
     cuDeviceGetName: context::name,
+    cuDeviceTotalMem_v2: context::total_memory,
     cuDeviceGetAttribute: context::attribute,
     cuDevicePrimaryCtxRetain: context::retain,
     cuDevicePrimaryCtxRelease_v2: context::release,

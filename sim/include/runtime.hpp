@@ -35,7 +35,8 @@ enum class Op : unsigned {
   ballot,
   match,
   barrier,
-  trap
+  trap,
+  nap
 };
 
 struct Request {

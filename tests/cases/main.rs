@@ -10,6 +10,7 @@ mod crashes;
 mod delivery;
 mod destinations;
 mod drivers;
+mod elastic;
 mod embedding;
 mod examples;
 mod exhaustion;
@@ -90,6 +91,7 @@ fn main() -> std::process::ExitCode {
         destinations::trials,
         graphs::trials,
         growth::trials,
+        elastic::trials,
         vectors::trials,
         inspecting::trials,
         jobs::trials,

@@ -84,7 +84,7 @@ extern "C" __global__ void damage(cuheap::Heap handle, unsigned flaw, void *smal
     control.verdicts[granule_shift] = Verdict::of(1, class_count, 1).bits;
     break;
   case 21:
-    control.host_flag.value += 1;
+    control.mailbox.value += 1;
     break;
   }
 }

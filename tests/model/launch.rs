@@ -158,7 +158,7 @@ impl Model {
         let is_legal = |r: &&Request| r.kind == 1 || r.kind == 2 && r.align.is_power_of_two();
         let requests = Vec::from_iter(requests.iter().filter(is_legal));
         // The map knows neither which pages have memory, nor a checked heap's guards.
-        let has_all_pages = self.heap.capacity() == self.heap.max_capacity();
+        let has_all_pages = self.reach() == self.heap.max_capacity();
         if !has_all_pages
             || self.heap.is_checked()
             || requests.iter().all(|request| !request.block.is_null())

@@ -58,6 +58,8 @@ pub struct Model {
     pub failed_bytes: u64,
     pub bad_frees: u64,
     keys: u64,
+    /// Whether the heap will get all its pages if it needs them.
+    pub is_elastic: bool,
 }
 
 impl Model {
@@ -68,6 +70,21 @@ impl Model {
     pub fn growable(backend: &Backend, bytes: u64, max_bytes: u64) -> Self {
         let stream = backend.context.stream().unwrap();
         Self::on(backend, Heap::growable(&stream, bytes, max_bytes).unwrap())
+    }
+
+    /// It starts with no page.
+    pub fn elastic(backend: &Backend, max_bytes: u64) -> Self {
+        let heap = Heap::builder(0).elastic(max_bytes).build(&backend.context.stream().unwrap());
+        Self { is_elastic: true, ..Self::on(backend, heap.unwrap()) }
+    }
+
+    /// The capacity that kernels can use without a call on the host.
+    fn reach(&self) -> u64 {
+        if self.is_elastic {
+            self.heap.max_capacity()
+        } else {
+            self.heap.capacity()
+        }
     }
 
     pub fn on(backend: &Backend, heap: Heap) -> Self {
@@ -84,6 +101,7 @@ impl Model {
             failed_bytes: 0,
             bad_frees: 0,
             keys: 0,
+            is_elastic: false,
         }
     }
 

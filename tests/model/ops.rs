@@ -6,9 +6,10 @@ use super::{Model, Request};
 use cuheap::{internals, DevicePtr, Heap};
 
 /// Small, so that they run out often. They have one, two and four stripes, and sets of several words.
-/// The first is not: it has wide slabs, and is never filled. The second is checked, and the last can grow.
-pub const HEAP_SIZES: [u64; 7] =
-    [32 << 20, 1_000_000, 64 << 10, 300_007, 2_000_003, 4_000_000, 6_000_000];
+/// The first is not: it has wide slabs, and is never filled. The second is checked. Of the last two,
+/// one is growable and one elastic.
+pub const HEAP_SIZES: [u64; 8] =
+    [32 << 20, 1_000_000, 64 << 10, 300_007, 2_000_003, 4_000_000, 6_000_000, 6_000_000];
 
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(fuzzing, derive(arbitrary::Arbitrary))]
@@ -123,7 +124,8 @@ impl Model {
     /// On one of `HEAP_SIZES`.
     pub fn for_sequences(backend: &cuheap::support::Backend, heap: usize) -> Self {
         match HEAP_SIZES[heap] {
-            bytes if heap + 1 == HEAP_SIZES.len() => Self::growable(backend, 0, bytes),
+            bytes if heap + 1 == HEAP_SIZES.len() => Self::elastic(backend, bytes),
+            bytes if heap + 2 == HEAP_SIZES.len() => Self::growable(backend, 0, bytes),
             bytes if heap == 1 => {
                 let stream = backend.context.stream().unwrap();
                 Self::on(backend, Heap::builder(bytes).checked().build(&stream).unwrap())
@@ -236,7 +238,7 @@ impl Model {
                 Size::Edge(edge, side) => {
                     boundaries().nth(usize::from(edge) % 56).unwrap() + u64::from(side % 3) - 1
                 }
-                Size::Share(share) => self.heap.capacity() * (u64::from(share) + 1) / 256,
+                Size::Share(share) => self.reach() * (u64::from(share) + 1) / 256,
                 Size::Huge(shift, by) => {
                     (1_u64 << (31 + shift % 33) << 1).wrapping_add_signed(by.into())
                 }
@@ -248,8 +250,7 @@ impl Model {
         };
         let mut bytes: u64 = self.live.values().map(|block| block.bytes.len() as u64).sum();
         let is_cheap = |request: &Request| {
-            let may_be_large =
-                self.heap.capacity() > MAX_BYTES && request.size <= self.heap.capacity();
+            let may_be_large = self.reach() > MAX_BYTES && request.size <= self.reach();
             let is_cheap = !may_be_large || bytes + request.size <= MAX_BYTES;
             bytes += if may_be_large && is_cheap { request.size } else { 0 };
             is_cheap

@@ -101,6 +101,7 @@ pub const COLUMNS: &[&str] = &[
     "drop-in cold",
     "inlined",
     "inlined cold",
+    "elastic",
     "store only",
     "built-in",
     "built-in threads",
@@ -134,6 +135,10 @@ impl Case<'_> {
                 [timing.warm(), timing.cold()].map(micros)
             });
         }
+        figures.push(match rig.is_slow(plain.cold()) {
+            true => Figure::words("too slow"),
+            false => micros(self.measure(Route::Elastic)?.0.warm()),
+        });
         figures.push(micros(self.store_only()?));
         figures.extend(self.built_in_figures());
         figures.push(Figure::words(note));

@@ -4,15 +4,17 @@
 //! program checks none of our statuses, so failures are also printed.
 
 mod checking;
+mod device;
 mod report;
 mod size;
 
 use crate::block::on_device;
-use crate::heap::{alone, check_layout, cuheap_heap, cuheap_heap_options, default_stream, HEAPS};
+use crate::heap::{alone, cuheap_heap, HEAPS};
 use crate::lock::lock;
 use crate::pointer::place;
-use crate::status::{cuheap_status, guard, invalid, Outcome};
-use cuheap::Heap;
+use crate::status::{cuheap_status, guard, invalid};
+use cuheap::{Heap, Stream};
+use device::{Device, Unit};
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::Mutex;
@@ -25,23 +27,6 @@ pub type cuheap_drop_in_gauge = Option<unsafe extern "C" fn() -> u64>;
 pub type cuheap_drop_in_namer =
     Option<unsafe extern "C" fn(name: *mut *const c_char, kernel: *const c_void) -> c_uint>;
 
-struct Unit {
-    /// Never used again, unlike the binder's address.
-    number: u64,
-    bind: unsafe extern "C" fn(*const c_void),
-    layout_version: u32,
-}
-
-#[derive(Default)]
-struct Device {
-    limit: Option<u64>,
-    /// The heap, and its handle for the program.
-    heap: Option<(Heap, usize)>,
-    /// The units up to this number have been bound.
-    bound: u64,
-    has_complained: bool,
-}
-
 struct State {
     units: Vec<Unit>,
     last_unit: u64,
@@ -51,58 +36,8 @@ struct State {
 static STATE: Mutex<State> =
     Mutex::new(State { units: Vec::new(), last_unit: 0, devices: BTreeMap::new() });
 
-impl Device {
-    /// Starts afresh after a reset that came from code without the header.
-    fn of(devices: &mut BTreeMap<c_int, Self>, ordinal: c_int) -> &mut Self {
-        let it = devices.entry(ordinal).or_default();
-        if let Some((_, handle)) = it.heap.take_if(|(heap, _)| heap.stream().context().was_reset())
-        {
-            // The program may have destroyed the handle itself.
-            let _ = HEAPS.remove(handle as _);
-            *it = Self::default();
-        }
-        it
-    }
-
-    fn prepare(
-        &mut self,
-        ordinal: c_int,
-        units: &[Unit],
-        gauge: cuheap_drop_in_gauge,
-    ) -> Outcome<usize> {
-        let (heap, handle) = match &self.heap {
-            Some(made) => made,
-            None => {
-                let stream = default_stream(ordinal)?;
-                // SAFETY: the header passes a function that only asks the runtime.
-                let free = gauge.map_or(u64::MAX, |gauge| unsafe { gauge() });
-                let bytes = size::heap_bytes(self.limit, free)?;
-                let heap = cuheap_heap_options::new(checking::flags()?, bytes, 0).build(&stream)?;
-                report::request_at_exit();
-                self.heap.insert((heap.clone(), HEAPS.add(cuheap_heap(heap, None)) as usize))
-            }
-        };
-        if heap.stream().context().is_displaced() {
-            return Err(invalid(
-                "the drop-in works only in a device's primary context, and another is current",
-            ));
-        }
-        for unit in &units[units.partition_point(|unit| unit.number <= self.bound)..] {
-            self.bound = unit.number;
-            check_layout(unit.layout_version)?;
-            // SAFETY: a unit leaves the list before its code goes, and it takes a handle of this version.
-            unsafe { (unit.bind)(heap.handle().as_ptr().cast()) };
-        }
-        Ok(*handle)
-    }
-
-    /// It is the `last` unless a heap of another size will follow.
-    fn drop_heap(&mut self, ordinal: c_int, last: bool) -> Outcome {
-        (self.bound, self.has_complained) = (0, false);
-        let Some((heap, handle)) = self.heap.take() else { return Ok(()) };
-        report::print(ordinal, &heap, last);
-        HEAPS.remove(handle as _)
-    }
+fn with_device<T>(ordinal: c_int, work: impl FnOnce(&mut Device) -> T) -> T {
+    work(lock(&STATE).devices.entry(ordinal).or_default().refresh())
 }
 
 /// Adds a translation unit.
@@ -140,8 +75,10 @@ pub unsafe extern "C" fn cuheap_drop_in_prepare(
         // SAFETY: the caller passes a place for the result.
         let out = unsafe { place(heap, "heap") }?;
         let State { units, devices, .. } = &mut *lock(&STATE);
-        let it = Device::of(devices, device);
-        let handle = it.prepare(device, units, gauge).inspect_err(|failure| {
+        let it = devices.entry(device).or_default().refresh();
+        // SAFETY: the header passes a function that only asks the runtime.
+        let free_bytes = || gauge.map_or(u64::MAX, |gauge| unsafe { gauge() });
+        let handle = it.prepare(device, units, free_bytes).inspect_err(|failure| {
             if !std::mem::replace(&mut it.has_complained, true) {
                 report::say(&format!("kernels on device {device} have no heap: {}", failure.1));
             }
@@ -198,55 +135,84 @@ pub unsafe extern "C" fn cuheap_drop_in_free(
     })
 }
 
-/// Sets the size of a device's heap, which must have no live block.
+/// Queues the freeing of a block on a stream. It fails if the address is on no heap of the stream's device.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_drop_in_enqueue_free(
+    address: *mut c_void,
+    stream: *mut c_void,
+) -> cuheap_status {
+    guard(|| {
+        let address = on_device(address);
+        let owner = heaps(|heap| heap.contains(address)).pop();
+        let (_, heap) = owner.ok_or_else(|| invalid("the address is on no heap"))?;
+        // SAFETY: the header passes the program's stream.
+        let stream = unsafe { Stream::from_raw(heap.stream().context(), stream) }?;
+        Ok(heap.enqueue_free(&stream, address)?)
+    })
+}
+
+/// Promises a device's kernels that much room.
 #[no_mangle]
 pub extern "C" fn cuheap_drop_in_set_limit(device: c_int, bytes: u64) -> cuheap_status {
-    guard(|| {
-        let devices = &mut lock(&STATE).devices;
-        let it = Device::of(devices, device);
-        if it.limit.unwrap_or(size::DEFAULT_LIMIT) == bytes {
-            return Ok(());
-        }
-        if let Some((heap, _)) = &it.heap {
-            report::misuse(heap);
-            if alone(heap, |heap| Ok(heap.stats()?.live_blocks))? != 0 {
-                let reason =
-                    "cudaDeviceSetLimit cannot change the size of a heap that has live blocks";
-                report::say(reason);
-                return Err(invalid(reason));
-            }
-        }
-        // The program may have destroyed the handle itself.
-        let _ = it.drop_heap(device, false);
-        it.limit = Some(bytes);
-        Ok(())
-    })
+    guard(|| with_device(device, |it| it.set_limit(device, bytes)))
 }
 
 /// Gives the size that was set, or CUDA's default.
 #[no_mangle]
 pub unsafe extern "C" fn cuheap_drop_in_get_limit(device: c_int, bytes: *mut u64) -> cuheap_status {
     guard(|| {
-        let limit = Device::of(&mut lock(&STATE).devices, device).limit;
         // SAFETY: the caller passes a place for the result.
-        unsafe { place(bytes, "bytes") }?.write(limit.unwrap_or(size::DEFAULT_LIMIT));
+        unsafe { place(bytes, "bytes") }?.write(with_device(device, |it| it.limit()));
         Ok(())
     })
+}
+
+/// Gives the part of a device's limit that its heap has yet to take.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_drop_in_get_promise(
+    device: c_int,
+    bytes: *mut u64,
+) -> cuheap_status {
+    guard(|| {
+        // SAFETY: the caller passes a place for the result.
+        unsafe { place(bytes, "bytes") }?.write(with_device(device, |it| it.promised_bytes()));
+        Ok(())
+    })
+}
+
+/// Gives the unused memory of a device's heap back. It fails if there is none.
+#[no_mangle]
+pub extern "C" fn cuheap_drop_in_make_room(device: c_int) -> cuheap_status {
+    guard(|| {
+        // Its start is rounded up by at most as much again.
+        let has_grown = |heap: &Heap| heap.capacity() > 2 * size::START_BYTES;
+        if let Some(heap) = with_device(device, |it| it.heap().cloned()).filter(has_grown) {
+            let before = heap.capacity();
+            alone(&heap, |heap| Ok(heap.shrink_to(size::START_BYTES)?))?;
+            if heap.capacity() < before {
+                return Ok(());
+            }
+        }
+        Err(invalid("the heap has no memory to give back"))
+    })
+}
+
+/// Lets the kernels of `peer` use the blocks of `device`.
+#[no_mangle]
+pub extern "C" fn cuheap_drop_in_allow_peer(device: c_int, peer: c_int) -> cuheap_status {
+    guard(|| with_device(device, |it| it.allow_peer(peer as u32)))
 }
 
 /// Forgets a device that is about to be reset.
 #[no_mangle]
 pub extern "C" fn cuheap_drop_in_reset(device: c_int) -> cuheap_status {
-    guard(|| {
-        let mut forgotten = std::mem::take(Device::of(&mut lock(&STATE).devices, device));
-        forgotten.drop_heap(device, true)
-    })
+    guard(|| with_device(device, |it| std::mem::take(it).drop_heap(device, true)))
 }
 
 /// The wanted ones among the heaps that no reset has taken, each with its device.
 fn heaps(is_wanted: impl Fn(&Heap) -> bool) -> Vec<(c_int, Heap)> {
     let devices = &lock(&STATE).devices;
-    let all = devices.iter().filter_map(|(&device, it)| Some((device, &it.heap.as_ref()?.0)));
+    let all = devices.iter().filter_map(|(&device, it)| Some((device, it.heap()?)));
     all.filter(|(_, heap)| is_wanted(heap) && !heap.stream().context().was_reset())
         .map(|(device, heap)| (device, heap.clone()))
         .collect()

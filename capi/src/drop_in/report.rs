@@ -1,4 +1,5 @@
-//! Prints what a program left on its heaps, if `CUHEAP_REPORT` or `CUHEAP_CHECK` asks for that.
+//! Prints what a program left on its heaps, if `CUHEAP_REPORT` or `CUHEAP_CHECK` asks for that, and
+//! in any case that a heap ran out before a crash.
 
 use super::checking;
 use crate::heap::alone;
@@ -27,10 +28,8 @@ pub fn request_at_exit() {
         });
     }
     static REQUESTED: Once = Once::new();
-    if is_wanted() {
-        // SAFETY: the function takes nothing and cannot unwind.
-        REQUESTED.call_once(|| _ = unsafe { libc::atexit(at_exit) });
-    }
+    // SAFETY: the function takes nothing and cannot unwind.
+    REQUESTED.call_once(|| _ = unsafe { libc::atexit(at_exit) });
 }
 
 /// Prints what a checked heap has found.
@@ -45,6 +44,14 @@ pub fn misuse(heap: &Heap) {
 
 /// Unless it is the device's `last` heap, it prints only if there was a fault.
 pub fn print(device: c_int, heap: &Heap, last: bool) {
+    // Making a stream shows a crash, and waits for no kernel.
+    if let Err(Error::ContextLost { heap_ran_out: true, .. }) = heap.stream().context().stream() {
+        say(&format!(
+            "the heap of device {device} ran out of memory at {} bytes, and a kernel then crashed. It has \
+             probably used a null from `new` or `malloc`",
+            heap.capacity()
+        ));
+    }
     if !is_wanted() {
         return;
     }

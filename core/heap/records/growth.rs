@@ -1,28 +1,41 @@
 //! Adds pages to a heap and takes them away. The layout is that of the largest size from the start,
 //! so no pointer or handle changes. The device keeps the set of the pages that are present.
 
+use super::extent::Extent;
 use super::geometry::{Geometry, MAX_PAGE_BYTES};
 use super::layout::{Layout, POOL_SET, PRESENT_SET};
+use crate::driver::device;
+use crate::driver::mailbox::Mailbox;
 use crate::driver::reservation::Reservation;
 use crate::driver::stream::Stream;
 use crate::error::{Error, Result};
 use crate::heap::checks::Checking;
 use crate::heap::kernels::Step;
-use crate::heap::shared::{Heap, Memory};
+use crate::heap::shared::{Heap, Memory, Sizing};
+use crate::heap::supplier::Supplier;
 use crate::heap::turn::Turn;
 use crate::types::lock::lock;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-/// Each chunk costs a few driver calls, so a larger heap has larger ones.
-pub const MOST_CHUNKS: u64 = 1024;
+impl Sizing {
+    /// For its reservation. A growable heap maps each chunk by itself, so a larger one has larger chunks.
+    pub fn most_chunks(self) -> u64 {
+        match self {
+            Self::Fixed => 1,
+            Self::Growable => 1024,
+            Self::Elastic => u64::MAX,
+        }
+    }
+}
 
 impl Heap {
     pub(crate) fn starting_with(
         stream: &Stream,
         bytes: u64,
         max_bytes: u64,
+        sizing: Sizing,
         checking: Checking,
     ) -> Result<Self> {
         if bytes > max_bytes {
@@ -30,25 +43,42 @@ impl Heap {
                 "a heap cannot start with {bytes} bytes, above its maximum of {max_bytes}"
             )));
         }
-        let memory = Reservation::new(stream.context(), 0..max_bytes, MAX_PAGE_BYTES, MOST_CHUNKS)?;
+        let chunks = sizing.most_chunks();
+        let memory = Reservation::new(stream.context(), 0..max_bytes, MAX_PAGE_BYTES, chunks)?;
         let geometry = Geometry::fit(memory.start(), max_bytes);
-        let heap = Self::without_pages(stream, memory, geometry, checking)?;
+        let heap = Self::reserved(stream, memory, geometry, sizing, checking)?;
         heap.grow(bytes.min(heap.max_capacity())).map(|()| heap)
     }
 
-    /// A heap that can grow, with a capacity of zero.
-    pub(crate) fn without_pages(
+    /// A heap in a reservation. Unless it is fixed, its capacity is zero.
+    pub(crate) fn reserved(
         stream: &Stream,
         mut memory: Reservation,
         geometry: Geometry,
+        sizing: Sizing,
         checking: Checking,
     ) -> Result<Self> {
-        lasting_chunks(&memory, &geometry.layout).try_for_each(|chunk| memory.fill(chunk))?;
-        let heap = Self::empty(stream, Memory::Growable(Mutex::new(memory)), geometry, checking)?;
+        let heap = match sizing {
+            Sizing::Fixed => {
+                fill_each(memory.chunks(), &mut memory)?;
+                return Self::whole(stream, Memory::Placed(memory.into()), geometry, checking);
+            }
+            Sizing::Growable => {
+                fill_each(lasting_chunks(&memory, &geometry.layout), &mut memory)?;
+                Self::empty(stream, |_| Ok(Memory::Growable(memory.into())), geometry, checking)
+            }
+            Sizing::Elastic => {
+                let extent = Extent::new(memory, &geometry)?;
+                let start = |mailbox: &Arc<Mailbox>| {
+                    Supplier::start(stream.context(), extent, mailbox.clone()).map(Memory::Elastic)
+                };
+                Self::empty(stream, start, geometry, checking)
+            }
+        }?;
         heap.reset().map(|()| heap)
     }
 
-    /// Adds each step of pages that `is_needed`.
+    /// Adds each step of pages that `is_needed` to a growable heap.
     pub(crate) fn grow_where(&self, is_needed: impl Fn(&Range<u32>) -> bool) -> Result<()> {
         self.add_steps(|absent| Ok(absent.into_iter().filter(is_needed).collect()))
     }
@@ -64,8 +94,7 @@ impl Heap {
             let absent = steps(memory, self.layout()).filter(|step| !present.has(step.start));
             let added = choose(absent.collect())?;
             for step in &added {
-                chunks_under(memory, self.layout(), step)
-                    .try_for_each(|chunk| memory.fill(chunk))?;
+                fill_each(chunks_under(memory, self.layout(), step), memory)?;
             }
             // SAFETY: the step takes a run, and these pages have memory.
             joined(added).try_for_each(|run| unsafe { turn.enqueue_for_run(Step::AddPages, run) })
@@ -81,21 +110,34 @@ impl Heap {
     pub fn grow(&self, bytes: u64) -> Result<()> {
         let too_much = || Error::CannotGrow { bytes, room: self.max_capacity() - self.capacity() };
         let pages = bytes.div_ceil(1 << self.layout().page_shift);
-        self.add_steps(|absent| choose(&absent, pages).ok_or_else(too_much))
+        let Memory::Elastic(supplier) = &self.0.memory else {
+            return self.add_steps(|absent| choose(&absent, pages).ok_or_else(too_much));
+        };
+        let turn = self.take_turn()?;
+        turn.stream().synchronize()?;
+        match pages <= (self.layout().pages - supplier.pages()).into() {
+            true => turn.stretch(supplier, pages as u32),
+            false => Err(too_much()),
+        }
     }
 
     /// Blocks until earlier launches are done, and gives the driver back the steps that hold no live
-    /// block, as long as `capacity` bytes remain. It does nothing to a heap from [`Heap::new`].
+    /// block, as long as `capacity` bytes remain. It does nothing to a heap from [`Heap::new`]. An
+    /// [elastic](Self::elastic) heap gives back only those above its highest live block.
     ///
     /// # Errors
     /// [`Error::ContextLost`] if a kernel has crashed.
     pub fn shrink_to(&self, capacity: u64) -> Result<()> {
-        let Memory::Growable(memory) = &self.0.memory else { return Ok(()) };
+        let least = capacity.min(self.max_capacity()).div_ceil(1 << self.layout().page_shift);
+        let memory = match &self.0.memory {
+            Memory::Growable(memory) => memory,
+            Memory::Elastic(supplier) => return self.take_turn()?.contract(supplier, least as u32),
+            _ => return Ok(()),
+        };
         self.resize(memory, |turn, memory| {
             turn.enqueue_flush()?;
-            let (free, shift) = (turn.read_set(POOL_SET)?, self.layout().page_shift);
-            let present = turn.read_set(PRESENT_SET)?.count();
-            let mut spare = present.saturating_sub(capacity.div_ceil(1 << shift));
+            let free = turn.read_set(POOL_SET)?;
+            let mut spare = turn.read_set(PRESENT_SET)?.count().saturating_sub(least);
             let mut removed = Vec::new();
             for step in steps(memory, self.layout()).rev() {
                 if step.len() as u64 <= spare && step.clone().all(|page| free.has(page)) {
@@ -108,6 +150,20 @@ impl Heap {
             joined(removed)
                 .try_for_each(|run| unsafe { turn.enqueue_for_run(Step::RemovePages, run) })
         })
+    }
+
+    /// Lets the kernels of GPU number `ordinal` use the heap's blocks, once peer access is enabled. That
+    /// alone is enough for a heap from [`Heap::new`], but not for one that can grow or was restored.
+    ///
+    /// # Errors
+    /// [`Error::NoDevice`], or [`Error::Driver`] if that GPU cannot reach this one.
+    pub fn allow_peer(&self, ordinal: u32) -> Result<()> {
+        let peer = device::find(self.stream().context().api(), ordinal)?.handle;
+        match &self.0.memory {
+            Memory::Fixed { .. } => Ok(()),
+            Memory::Placed(memory) | Memory::Growable(memory) => lock(memory).share_with(peer),
+            Memory::Elastic(supplier) => supplier.with_extent(|it| it.memory.share_with(peer)),
+        }
     }
 
     /// Runs `change`. Then, even if it failed half way, the memory and the capacity follow the device.
@@ -126,12 +182,16 @@ impl Heap {
             let used = steps(memory, layout).filter(|step| present.has(step.start));
             let chunks = used.flat_map(|step| chunks_under(memory, layout, &step));
             chunks.chain(lasting_chunks(memory, layout)).for_each(|chunk| needed[chunk] = true);
-            let mut spare = memory.chunks().filter(|&chunk| !needed[chunk]);
             // SAFETY: reading the set waited for all work on the heap, and none uses an absent page.
-            spare.try_for_each(|chunk| unsafe { memory.empty(chunk) })
+            unsafe { memory.retain(|chunks| needed[chunks.start]) }
         });
         changed.and(followed)
     }
+}
+
+/// Gives each chunk a mapping of its own.
+fn fill_each(mut chunks: impl Iterator<Item = usize>, memory: &mut Reservation) -> Result<()> {
+    chunks.try_for_each(|chunk| memory.fill(std::slice::from_ref(&(chunk..chunk + 1))))
 }
 
 /// The chunks with the records that cover absent pages too.

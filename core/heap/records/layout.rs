@@ -1,5 +1,6 @@
 //! The mirror of `layout.cuh`: how large the allocator's records are, and where they lie.
 
+use crate::driver::mailbox::{ANSWER_AT, MAILBOX_BYTES, QUESTION_AT};
 use crate::heap::messages::{GRANULE_BYTES, PACK_THREADS};
 use crate::heap::mirror::mirrors;
 use crate::types::blocks::BlockInfo;
@@ -13,11 +14,14 @@ pub const PRESENT_SET: u64 = POOL_SET + 1;
 pub const SET_COUNT: u64 = POOL_SET + 4;
 /// A heap has fewer.
 pub const MAX_PAGES: u64 = 1 << 23;
-/// It starts with the address of the host's flag.
+/// It starts with the address of the mailbox.
 pub const CONTROL_BYTES: u64 = 13 * 128;
 /// Where its `Checks` are.
 pub const CHECKS_AT: u64 = 128;
+/// Where its count of the pages that have memory is.
+const PRESENT_AT: u64 = 8 * 128;
 pub const CHECKED_MODE: u32 = 1;
+pub const ELASTIC_MODE: u32 = 4;
 pub const STRIPE_BYTES: u64 = 1152;
 pub const AUDIT_BYTES: u64 = 24 + MAX_STRIPES * CLASS_COUNT * 4;
 /// For each page, for packing and validating.
@@ -40,7 +44,13 @@ pub const CONSTANTS: &[(&str, u64)] = &[
     ("max_stripes", MAX_STRIPES),
     ("1ull << max_page_bits", MAX_PAGES),
     ("sizeof(Control)", CONTROL_BYTES),
-    ("offsetof(Control, host_flag)", 0),
+    ("offsetof(Control, mailbox)", 0),
+    ("offsetof(Control, totals) + offsetof(PageTotals, present)", PRESENT_AT),
+    ("sizeof(Mailbox)", MAILBOX_BYTES),
+    ("offsetof(Mailbox, ran_out)", 0),
+    ("offsetof(Mailbox, question)", QUESTION_AT),
+    ("offsetof(Mailbox, answer)", ANSWER_AT),
+    ("elastic_mode", ELASTIC_MODE as u64),
     ("offsetof(Control, checks)", CHECKS_AT),
     ("checked_mode", CHECKED_MODE as u64),
     ("sizeof(Stripe)", STRIPE_BYTES),
@@ -59,7 +69,7 @@ mirrors! {
         head_bytes: u32, table_bytes: u32, summary_words: u32, set_stride: u32, modes: u32,
         arena_bytes: u64, control: DevicePtr, arena: DevicePtr, heads: DevicePtr, sets: DevicePtr
     }
-    Audited { audit: DevicePtr, claims: DevicePtr, host_flag: DevicePtr }
+    Audited { audit: DevicePtr, claims: DevicePtr, mailbox: DevicePtr }
     Run { first: u32, pages: u32 }
 }
 
@@ -99,6 +109,10 @@ impl Layout {
 
     pub fn is_checked(&self) -> bool {
         self.modes & CHECKED_MODE != 0
+    }
+
+    pub fn present_count(&self) -> DevicePtr {
+        self.control.offset(PRESENT_AT)
     }
 
     /// Where the slot tables of the pages below `end` start. They count downwards from the arena.

@@ -47,10 +47,9 @@ impl Heap {
 impl Turn<'_> {
     /// Fails if the records have one of the first `flaws` flaws.
     pub fn audit(&self, flaws: usize) -> Result<()> {
-        let (heap, layout) = (self.heap, self.heap.layout());
-        let host_flag = heap.0.host_flag.address();
-        let job = Audited { audit: heap.report(), claims: heap.page_ends(), host_flag };
-        let pages = u64::from(layout.pages);
+        let (heap, pages) = (self.heap, u64::from(self.recorded_pages()?));
+        let mailbox = heap.0.mailbox.address();
+        let job = Audited { audit: heap.report(), claims: heap.page_ends(), mailbox };
         // SAFETY: the report has room for an audit, and the page scratch for the claims. Both are ours
         // for the turn.
         let flaw: u64 = unsafe {

@@ -20,8 +20,19 @@ typedef __INT64_TYPE__ int64_t;
 extern "C" {
 #endif
 
-// `cudaSuccess`, `cudaErrorInvalidValue`, `cudaLimitMallocHeapSize` and `dim3`.
-enum { cuheap_success = 0, cuheap_invalid_value = 1, cuheap_heap_limit = 2 };
+// `cudaSuccess`, `cudaErrorInvalidValue`, `cudaErrorMemoryAllocation`, `cudaLimitMallocHeapSize`
+// and `cudaStreamCaptureModeRelaxed`.
+enum {
+  cuheap_success = 0,
+  cuheap_invalid_value = 1,
+  cuheap_no_memory = 2,
+  cuheap_heap_limit = 2,
+  cuheap_relaxed = 2
+};
+// `cudaExtent` and `dim3`.
+struct cuheap_extent {
+  size_t width, height, depth;
+};
 struct cuheap_dim3 {
   unsigned x, y, z;
 };
@@ -37,6 +48,7 @@ struct cuheap_launch_config {
 
 CUHEAP_REAL(cudaGetDevice, (int *device));
 CUHEAP_REAL(cudaMemGetInfo, (size_t *free_bytes, size_t *total_bytes));
+CUHEAP_REAL(cudaThreadExchangeStreamCaptureMode, (unsigned *mode));
 
 static __inline__ uint64_t cuheap_drop_in_free_memory(void) {
   size_t free_bytes = 0, total_bytes = 0;
@@ -54,7 +66,12 @@ static __inline__ int cuheap_drop_in_device(void) {
 static __inline__ cuheap_heap *cuheap_drop_in_heap(void) {
   cuheap_heap *heap = NULL;
   const int device = cuheap_drop_in_device();
-  if (device >= 0) cuheap_drop_in_prepare(device, cuheap_drop_in_free_memory, &heap);
+  // Otherwise making a heap would spoil any capture that is under way.
+  unsigned mode = cuheap_relaxed;
+  if (device < 0) return NULL;
+  cuheap_real_cudaThreadExchangeStreamCaptureMode(&mode);
+  cuheap_drop_in_prepare(device, cuheap_drop_in_free_memory, &heap);
+  cuheap_real_cudaThreadExchangeStreamCaptureMode(&mode);
   return heap;
 }
 

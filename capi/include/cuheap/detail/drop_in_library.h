@@ -38,11 +38,24 @@ cuheap_status cuheap_drop_in_note_launch(cuheap_heap *heap,
 // Frees a block, and says in any case whether the address is on a heap.
 cuheap_status cuheap_drop_in_free(void *address, int *is_ours);
 
-// Sets the size of a device's heap, which must have no live block.
+// Queues the freeing of a block on a stream. It fails if the address is on no heap of the stream's device.
+cuheap_status cuheap_drop_in_enqueue_free(void *address,
+                                          void *stream);
+
+// Promises a device's kernels that much room.
 cuheap_status cuheap_drop_in_set_limit(int device, uint64_t bytes);
 
 // Gives the size that was set, or CUDA's default.
 cuheap_status cuheap_drop_in_get_limit(int device, uint64_t *bytes);
+
+// Gives the part of a device's limit that its heap has yet to take.
+cuheap_status cuheap_drop_in_get_promise(int device, uint64_t *bytes);
+
+// Gives the unused memory of a device's heap back. It fails if there is none.
+cuheap_status cuheap_drop_in_make_room(int device);
+
+// Lets the kernels of `peer` use the blocks of `device`.
+cuheap_status cuheap_drop_in_allow_peer(int device, int peer);
 
 // Forgets a device that is about to be reset.
 cuheap_status cuheap_drop_in_reset(int device);

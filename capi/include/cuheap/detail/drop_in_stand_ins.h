@@ -10,11 +10,12 @@
 
 // nvcc refuses that pragma for an overloaded name. But it has the runtime's types already.
 #ifdef __CUDACC__
-#define CUHEAP_DIVERT_LAUNCH(name) \
-  cudaError_t name(const void *, dim3, dim3, void **, size_t, cudaStream_t) __asm__("cuheap_before_" #name);
+#define CUHEAP_DIVERT_OVERLOADED(name, types) cudaError_t name types __asm__("cuheap_before_" #name);
 #else
-#define CUHEAP_DIVERT_LAUNCH(name) CUHEAP_DIVERT(name, cuheap_before_##name)
+#define CUHEAP_DIVERT_OVERLOADED(name, types) CUHEAP_DIVERT(name, cuheap_before_##name)
 #endif
+#define CUHEAP_DIVERT_LAUNCH(name) \
+  CUHEAP_DIVERT_OVERLOADED(name, (const void *, dim3, dim3, void **, size_t, cudaStream_t))
 
 // A body follows each of these two.
 #define CUHEAP_DEFINE(name, parameters) \
@@ -55,15 +56,20 @@ static __inline__ int cuheap_drop_in_frees(void *address) {
   return cuheap_drop_in_free(address, &is_ours) == CUHEAP_OK && is_ours;
 }
 
-// The runtime refuses an address on a heap, so it also supplies the error for a bad one.
-#define CUHEAP_FREES(name, parameters, arguments) \
-  CUHEAP_STAND_IN(name, parameters) { \
-    if (cuheap_drop_in_frees(address)) return cuheap_success; \
+CUHEAP_REAL(cudaGetLastError, (void));
+
+// The body of a function that allocates for the program. The heap gives way to it.
+#define CUHEAP_ALLOCATES(name, arguments) \
+  { \
+    const unsigned error = cuheap_real_##name arguments; \
+    if (error != cuheap_no_memory || cuheap_drop_in_make_room(cuheap_drop_in_device()) != CUHEAP_OK) \
+      return error; \
+    cuheap_real_cudaGetLastError(); \
     return cuheap_real_##name arguments; \
   }
 
-// Those that take a stream have a second symbol, for a default stream in each thread. Making a heap
-// would spoil a capture, so a capture needs the heap as a launch does.
+// Those that take a stream have a second symbol, for a default stream in each thread. A capture gets the
+// heap beforehand, since its graph may be launched from a file without the header.
 #define CUHEAP_WITH_STREAM(suffix) \
   CUHEAP_DIVERT_LAUNCH(cudaLaunchKernel##suffix) \
   CUHEAP_LAUNCHES(cudaLaunchKernel##suffix, CUHEAP_DEFAULT_STREAM##suffix) \
@@ -80,7 +86,15 @@ static __inline__ int cuheap_drop_in_frees(void *address) {
   CUHEAP_NEEDS_HEAP(cudaStreamBeginCaptureToGraph##suffix, \
       (void *stream, void *graph, const void *nodes, const void *edges, size_t count, unsigned mode), \
       (stream, graph, nodes, edges, count, mode)) \
-  CUHEAP_FREES(cudaFreeAsync##suffix, (void *address, void *stream), (address, stream))
+  CUHEAP_DIVERT_OVERLOADED(cudaMallocAsync##suffix, (void **, size_t, cudaStream_t)) \
+  CUHEAP_DEFINE(cudaMallocAsync##suffix, (void **address, size_t size, void *stream)) \
+  CUHEAP_ALLOCATES(cudaMallocAsync##suffix, (address, size, stream)) \
+  CUHEAP_STAND_IN(cudaFreeAsync##suffix, (void *address, void *stream)) { \
+    void *const chosen = stream ? stream : (void *)CUHEAP_DEFAULT_STREAM##suffix; \
+    if (cuheap_drop_in_enqueue_free(address, chosen) == CUHEAP_OK || cuheap_drop_in_frees(address)) \
+      return cuheap_success; \
+    return cuheap_real_cudaFreeAsync##suffix(address, stream); \
+  }
 
 CUHEAP_WITH_STREAM(_ptsz)
 // If nvcc has already chosen those, the plain names are macros for them.
@@ -108,7 +122,44 @@ CUHEAP_LAUNCHES(__cudaLaunchKernel_ptsz, CUHEAP_DEFAULT_STREAM_ptsz)
 #endif
 #endif
 
-CUHEAP_FREES(cudaFree, (void *address), (address))
+// The runtime refuses an address on a heap, so it also supplies the error for a bad one.
+CUHEAP_STAND_IN(cudaFree, (void *address)) {
+  if (cuheap_drop_in_frees(address)) return cuheap_success;
+  return cuheap_real_cudaFree(address);
+}
+
+CUHEAP_DIVERT_OVERLOADED(cudaMalloc, (void **, size_t))
+CUHEAP_DEFINE(cudaMalloc, (void **address, size_t size))
+CUHEAP_ALLOCATES(cudaMalloc, (address, size))
+
+CUHEAP_DIVERT_OVERLOADED(cudaMallocPitch, (void **, size_t *, size_t, size_t))
+CUHEAP_DEFINE(cudaMallocPitch, (void **address, size_t *pitch, size_t width, size_t height))
+CUHEAP_ALLOCATES(cudaMallocPitch, (address, pitch, width, height))
+
+CUHEAP_STAND_IN(cudaMalloc3D, (void *pitched, struct cuheap_extent extent))
+CUHEAP_ALLOCATES(cudaMalloc3D, (pitched, extent))
+
+CUHEAP_STAND_IN(cudaMallocArray, (void **array, const void *format, size_t width, size_t height, unsigned flags))
+CUHEAP_ALLOCATES(cudaMallocArray, (array, format, width, height, flags))
+
+CUHEAP_STAND_IN(cudaMalloc3DArray, (void **array, const void *format, struct cuheap_extent extent, unsigned flags))
+CUHEAP_ALLOCATES(cudaMalloc3DArray, (array, format, extent, flags))
+
+// A program that takes all the free memory must leave the heap its limit.
+CUHEAP_STAND_IN(cudaMemGetInfo, (size_t *free_bytes, size_t *total_bytes)) {
+  const unsigned error = cuheap_real_cudaMemGetInfo(free_bytes, total_bytes);
+  uint64_t promised = 0;
+  if (error == cuheap_success && free_bytes &&
+      cuheap_drop_in_get_promise(cuheap_drop_in_device(), &promised) == CUHEAP_OK)
+    *free_bytes -= promised < *free_bytes ? promised : *free_bytes;
+  return error;
+}
+
+CUHEAP_STAND_IN(cudaDeviceEnablePeerAccess, (int owner, unsigned flags)) {
+  const unsigned error = cuheap_real_cudaDeviceEnablePeerAccess(owner, flags);
+  if (error == cuheap_success) cuheap_drop_in_allow_peer(owner, cuheap_drop_in_device());
+  return error;
+}
 
 CUHEAP_STAND_IN(cudaDeviceSetLimit, (unsigned limit, size_t value)) {
   const int device = cuheap_drop_in_device();
@@ -136,7 +187,7 @@ CUHEAP_DIVERT(cudaThreadGetLimit, cuheap_before_cudaDeviceGetLimit)
 CUHEAP_DIVERT(cudaThreadExit, cuheap_before_cudaDeviceReset)
 
 #undef CUHEAP_WITH_STREAM
-#undef CUHEAP_FREES
+#undef CUHEAP_ALLOCATES
 #undef CUHEAP_NEEDS_HEAP
 #undef CUHEAP_LAUNCHES_GRAPH
 #undef CUHEAP_LAUNCHES
@@ -147,5 +198,6 @@ CUHEAP_DIVERT(cudaThreadExit, cuheap_before_cudaDeviceReset)
 #undef CUHEAP_STAND_IN
 #undef CUHEAP_DEFINE
 #undef CUHEAP_DIVERT_LAUNCH
+#undef CUHEAP_DIVERT_OVERLOADED
 #undef CUHEAP_DIVERT
 #undef CUHEAP_PRAGMA

@@ -10,6 +10,9 @@ namespace detail {
 static __constant__ Layout drop_in_layout;
 static_assert(sizeof(Handle) == CUHEAP_HANDLE_BYTES, "cuheap.h describes these headers");
 static_assert(cuheap_invalid_value == int(cudaErrorInvalidValue) &&
+                  cuheap_no_memory == int(cudaErrorMemoryAllocation) &&
+                  cuheap_relaxed == int(cudaStreamCaptureModeRelaxed) &&
+                  sizeof(cuheap_extent) == sizeof(cudaExtent) &&
                   cuheap_heap_limit == int(cudaLimitMallocHeapSize) &&
                   sizeof(cuheap_dim3) == sizeof(dim3),
               "drop_in_host.h describes this runtime");
@@ -91,12 +94,17 @@ static void make_room_on_stack() {
 // A unit may have no code for this device. That is no error of the launch that is being made.
 static void bind_drop_in(const void *handle) {
   const cudaError_t earlier = cudaPeekAtLastError();
-  if (cudaMemcpyToSymbol(drop_in_layout, handle, sizeof(Layout)) == cudaSuccess) {
+  // Work on the default stream could spoil a capture.
+  cudaStream_t stream = nullptr;
+  if (cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) != cudaSuccess) return;
+  if (cudaMemcpyToSymbolAsync(drop_in_layout, handle, sizeof(Layout), 0, cudaMemcpyHostToDevice,
+                              stream) == cudaSuccess) {
     make_room_on_stack();
-    cudaStreamSynchronize(nullptr);
+    cudaStreamSynchronize(stream);
   } else if (earlier == cudaSuccess) {
     cudaGetLastError();
   }
+  cudaStreamDestroy(stream);
 }
 
 namespace {

@@ -49,7 +49,8 @@ CUHEAP_INLINE void try_other_stripes(const Layout &heap, u32 lanes, Group group,
     // Requests that kept asking would slow the refills that they wait for.
     if (tries >= quick_moves) pause(512);
     if (!moves) continue;
-    // SMs that share a stripe take steps of different lengths, and so part company.
+    // SMs that share a stripe take steps of different lengths, and so part company. The count
+    // of pages may be from before an elastic heap grew, and then names fewer stripes.
     stripe = (stripe + 1 + place_hint() / max_stripes) &
              (draw.surplus & idle
                   ? busy_stripe_mask(heap, load_constant(&heap.control->totals.value.present))
@@ -164,10 +165,7 @@ CUHEAP_ROUNDS void *allocate_in_rounds(const Source &source, u32 lanes, Progress
 }
 
 template <class Source> CUHEAP_INLINE void *allocate(const Source &source, u64 size, u64 align) {
-#ifdef CUHEAP_WHOLE_PROGRAM
-  // Taking its address keeps the kernel's registers down. See restraint.cuh.
-  asm volatile("" ::"l"(allocate_in_rounds<Source>));
-#endif
+  CUHEAP_ISOLATE(allocate_in_rounds<Source>);
   const Layout &heap = source;
   const u32 size_class = class_for_request(heap, size, align), lanes = active_lanes();
   const Group group = Group::within(lanes, size_class);

@@ -137,10 +137,9 @@ CUHEAP_OUTLINED Progress take_spans(PassedLayout passed, u32 lanes, Progress pro
   const PoolView view = view_pool(heap, lanes, false);
   enter_gate(heap, lanes, gate);
   const bool takes = request.stage() == Stage::span;
-  const u32 align = 1u << (larger<u32>(request.align_shift(), heap.page_shift) - heap.page_shift);
-  const Claim claim =
-      take_pages(heap, lanes, {takes && pages <= view.free ? pages : 0, pages, align},
-                 Search::of(view, request.thorough(), true));
+  const Claim claim = take_pages(
+      heap, lanes, {takes && pages <= view.free ? pages : 0, pages, request.align_pages(heap)},
+      Search::of(view, request.thorough(), true));
   if (claim.pages != 0) {
     progress.finish(open_span(heap, {claim.first, claim.pages}, progress.value));
     finish_claim(heap, claim, view.reached);

@@ -89,6 +89,8 @@ CUHEAP_OUTLINED const u8 *hold_block(PassedLayout passed, const u8 *start) {
 }
 
 CUHEAP_THIN_PATH const u8 *cuheap_free_checked(PassedLayout passed, const void *address) {
+  CUHEAP_ISOLATE(cuheap_mark_freed);
+  CUHEAP_ISOLATE(hold_block);
   const u8 *raw = cuheap_mark_freed(passed, address);
   cuheap_check_block(passed, raw, true);
   raw = hold_block(passed, raw);
@@ -105,6 +107,10 @@ CUHEAP_SLOW_PATH void cuheap_move_guard(PassedLayout passed, u8 *start, u64 size
   paint_bytes(start + size, guard_end(resized), fresh_paint);
 }
 
+CUHEAP_BULKY void release_held(const Layout &heap, u64 held) {
+  release(LayoutInMemory{heap}, reinterpret_cast<void *>(held), BadFree::ignore);
+}
+
 // Called together by `lanes`, outside the gate. Checks and releases what is held in every `step`-th
 // cell from `first` on, and leaves `value` there.
 CUHEAP_OUTLINED void empty_cells(PassedLayout passed, u32 lanes, u32 first, u32 step, u32 value) {
@@ -116,7 +122,7 @@ CUHEAP_OUTLINED void empty_cells(PassedLayout passed, u32 lanes, u32 first, u32 
     if (!any_lane(lanes, held != 0)) continue;
     cuheap_check_block(heap, reinterpret_cast<u8 *>(held), false);
     sync_lanes(lanes);
-    release(LayoutInMemory{heap}, reinterpret_cast<void *>(held), BadFree::ignore);
+    release_held(heap, held);
   }
   sync_lanes(lanes);
 }

@@ -9,6 +9,7 @@ namespace cuheap {
 namespace detail {
 
 template <class Source> CUHEAP_INLINE void *heap_malloc(const Source &source, u64 size, u64 align) {
+  CUHEAP_ISOLATE(cuheap_dress_block);
   const Layout &heap = source;
   const u32 lead_shift = lead_shift_for(align_shift_of(align));
   void *const block = allocate(source, is_checked(heap) ? raw_size(size, lead_shift) : size, align);

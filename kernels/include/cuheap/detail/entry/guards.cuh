@@ -23,7 +23,7 @@ CUHEAP_INLINE void report(const Layout &heap, Misuse misuse, Block raw, const vo
     finding.culprit = Label::of_this_thread(heap, 0);
     if (raw.start != nullptr) finding.owner = Label::at(raw.start);
     reach_host();
-    tell_host(&finding.misuse, misuse);
+    tell_host(&finding.misuse, u32(misuse));
   }
   if (misuse < double_free || checks.stops == 0) return;
   // Those who have a place in the list must get the time to fill it.

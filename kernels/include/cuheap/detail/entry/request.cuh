@@ -84,6 +84,10 @@ struct Request {
     return is_pending() && (stage() > Stage::holes || may_fail());
   }
 
+  CUHEAP_DEVICE u32 align_pages(const Layout &heap) const {
+    return 1u << (larger<u32>(align_shift(), heap.page_shift) - heap.page_shift) % 32;
+  }
+
   CUHEAP_DEVICE void give_up_holes() {
     set_stage(target() == own_class() ? Stage::drawing : Stage::stuck);
     set_insists(true);

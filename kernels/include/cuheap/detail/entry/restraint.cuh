@@ -4,7 +4,8 @@
 //
 // A whole program gives each kernel its own copy of what it calls, and the registers of all that
 // add up. But functions that can be reached from an address save their callers' registers on the
-// stack, so then only the largest counts. That is why `allocate` takes the address of its rounds.
+// stack, so then only the largest counts. So `CUHEAP_ISOLATE` takes the address of each function
+// that a fast path calls.
 #pragma once
 
 #include "front.cuh"

@@ -8,6 +8,7 @@
 #include "../pages/gate.cuh"
 #include "../pages/placement.cuh"
 #include "../slabs/cursor.cuh"
+#include "../slabs/growth.cuh"
 #include "check.cuh"
 #include "request.cuh"
 
@@ -59,9 +60,10 @@ CUHEAP_OUTLINED void survey_cursors(PassedLayout passed, Group team) {
 CUHEAP_OUTLINED void survey_slabs(PassedLayout passed, Group team) {
   const Layout &heap = passed;
   constexpr u32 batch = 4;
+  const u32 pages_in_all = recorded_pages(heap);
   u64 classes = 0;
 #pragma unroll 1
-  for (u32 index = team.rank(); index < set_words(heap); index += team.count()) {
+  for (u32 index = team.rank(); index * 64 < pages_in_all; index += team.count()) {
     u64 *const unwatched = PageSet(heap, unwatched_set).word(index);
     u64 pages = load(unwatched) & ~load(PageSet(heap, pool_set).word(index)), with_room = 0;
 #pragma unroll 1
@@ -93,17 +95,18 @@ CUHEAP_OUTLINED void survey_slabs(PassedLayout passed, Group team) {
   meet(team);
 }
 
-// Notes the longest run for each alignment. The pages that cursors hold count as free.
+// Notes the longest run for each alignment. The pages that cursors hold count as free, and so do
+// those that an elastic heap may still get.
 CUHEAP_OUTLINED void survey_pages(PassedLayout passed, Group team) {
   const Layout &heap = passed;
   Survey &survey = heap.control->survey.value;
-  const u32 share = (set_words(heap) / 4 + team.count() - 1) / team.count() * 256;
-  const u32 from = smaller(team.rank() * share, heap.pages),
-            before = smaller(from + share, heap.pages);
+  const u32 end = recorded_pages(heap), share = (end / 256 / team.count() + 1) * 256;
+  const u32 from = smaller(team.rank() * share, end), before = smaller(from + share, end);
   bool is_first = true;
   const auto note = [&](Run run) {
     if (is_first) post_max(&survey.lowest_free, ~run.first);
     is_first = false;
+    if (run.first + run.pages == end) run.pages = larger(load(&survey.ceiling), end) - run.first;
 #pragma unroll 1
     for (u32 bits = 0; bits <= max_page_bits; ++bits) {
       const u32 skipped = pages_to_alignment(heap, run.first, 1u << bits);
@@ -113,9 +116,10 @@ CUHEAP_OUTLINED void survey_pages(PassedLayout passed, Group team) {
     return false;
   };
   if (from < before) scan_runs(heap, {from, before, 1, ~0u, true}, note, held_set);
+  if (team.leads()) note({end, 0});
   meet(team);
 #pragma unroll 4
-  for (u32 index = team.rank(); index < set_words(heap); index += team.count())
+  for (u32 index = team.rank(); index * 64 < end; index += team.count())
     store(PageSet(heap, held_set).word(index), 0ull);
   meet(team);
 }
@@ -154,13 +158,15 @@ CUHEAP_OUTLINED void make_verdicts(PassedLayout passed, Group team, bool could_u
       any_lane(team.peers, could_use_slot && longest_run(heap, align_shift) < pages);
   if (knows_slots) survey_slabs(heap, team);
   u64 classes = knows_slots ? load(&survey.room_classes) : low_bits<u64>(class_count);
+  // A host that has refused may have memory by the next call.
+  const u64 stale = is_elastic(heap) && load(&survey.ceiling) < heap.pages ? Verdict::stale : 0;
 #pragma unroll 1
   for (u32 shift = granule_shift + team.rank(); shift <= max_align_shift; shift += team.count()) {
     while (classes != 0 && !is_aligned(heap, highest_bit(classes), shift))
       classes &= shift > heap.page_shift ? 0 : ~bit_for(highest_bit(classes));
     const u32 class_limit = classes == 0 ? 0 : highest_bit(classes) + 1;
     store(&heap.control->verdicts[shift],
-          Verdict::of(load(&survey.number), class_limit, longest_run(heap, shift)).bits);
+          Verdict::of(load(&survey.number), class_limit, longest_run(heap, shift)).bits | stale);
   }
   u64 *const rover = &heap.control->rover.value;
   if (team.leads()) store(rover, load(rover) >> 32 << 32 | ~load(&survey.lowest_free));
@@ -215,9 +221,12 @@ CUHEAP_OUTLINED void survey_heap(PassedLayout passed, u32 lanes, Request request
     // Cursors give up their slots only if that may help, since it slows everyone else.
 #pragma unroll 1
     for (bool flushed = false;; flushed = true) {
+      const bool fits =
+          is_elastic(heap) && grow_for(heap, team, waits & is_first_of(ballot(lanes, waits)),
+                                       span_pages(heap, size), request.align_pages(heap));
       make_verdicts(heap, team, waits && request.own_class() != no_class, span_pages(heap, size),
                     request.align_shift());
-      if (flushed || !has_hope()) break;
+      if (flushed || fits || !has_hope()) break;
       flush_cursors(heap, team);
     }
     if (team.leads()) store(&survey.cycles, clock_hint() - load(&survey.cycles));

@@ -101,7 +101,7 @@ struct Search {
 };
 
 // Claims what it can of a demand at `first`, which may be anywhere.
-CUHEAP_INLINE Claim claim_at(const Layout &heap, u32 first, Demand demand) {
+CUHEAP_BULKY Claim claim_at(const Layout &heap, u32 first, Demand demand) {
   const u32 left = heap.pages - smaller(first, heap.pages);
   const u32 pages = demand.most <= left ? demand.most : demand.unit <= left ? demand.unit : 0;
   Claim claim = claim_run(heap, {first, pages}, demand.unit);
@@ -111,7 +111,7 @@ CUHEAP_INLINE Claim claim_at(const Layout &heap, u32 first, Demand demand) {
 
 // Called together by `lanes`. Draws tickets for a demand, and gives the page at which it should
 // claim. All requests share the rover, so lanes that want as many pages draw as one.
-CUHEAP_INLINE u32 draw_place(const Layout &heap, u32 lanes, Demand demand) {
+CUHEAP_BULKY u32 draw_place(const Layout &heap, u32 lanes, Demand demand) {
   const u32 pages = (demand.most + demand.align - 1) & (0 - demand.align);
   const Group group(lanes, pages);
   u32 first = 0;
@@ -160,7 +160,7 @@ CUHEAP_OUTLINED Claim search_for_pages(PassedLayout passed, Demand demand, Searc
 
 // Called together by `lanes`, inside the gate. Takes pages from the pool. Lanes that want none come
 // along with a `unit` of zero.
-CUHEAP_INLINE Claim take_pages(const Layout &heap, u32 lanes, Demand demand, Search search) {
+CUHEAP_BULKY Claim take_pages(const Layout &heap, u32 lanes, Demand demand, Search search) {
   // The rover mostly points at free pages, so a short run is claimed without a look.
   bool is_blind = !search.thorough && search.reached == 0 && demand.unit - 1 < 64;
   Claim claim = {found_nothing, 0, no_word};

@@ -113,10 +113,12 @@ CUHEAP_ATOMIC(max, u64, "l", "max.u64", larger(old, operand))
 // Returns once the host can see this lane's stores to mapped host memory.
 CUHEAP_INLINE void reach_host() { __threadfence_system(); }
 
-CUHEAP_INLINE void tell_host(u32 *at, u32 value) {
-  *static_cast<volatile u32 *>(at) = value;
+template <class T> CUHEAP_INLINE void tell_host(T *at, T value) {
+  *static_cast<volatile T *>(at) = value;
   reach_host();
 }
+
+CUHEAP_INLINE u64 hear_host(const u64 *at) { return *static_cast<const volatile u64 *>(at); }
 
 // A plain store. Saying that the memory is global saves the hardware from finding that out.
 template <class T> CUHEAP_INLINE void store_global(T *at, T value) {

@@ -30,6 +30,13 @@
 #define CUHEAP_BULKY CUHEAP_INLINE
 #endif
 
+// Makes a function save its callers' registers, and not add to them. See entry/restraint.cuh.
+#ifdef CUHEAP_WHOLE_PROGRAM
+#define CUHEAP_ISOLATE(function) asm volatile("" ::"l"(function))
+#else
+#define CUHEAP_ISOLATE(function)
+#endif
+
 // Where a fast path ends. Users' code only declares these functions, and the loader links them in,
 // compiled to fit 32 registers. A module that cuheap does not load defines them itself.
 #ifdef CUHEAP_OWN_SLOW_PATHS

@@ -16,6 +16,7 @@ CUHEAP_INLINE u32 lanes_below() { return (1u << lane_id()) - 1; }
 CUHEAP_INLINE u32 own_lane() { return 1u << lane_id(); }
 CUHEAP_INLINE u32 place_hint() { return sim::lane->place; }
 CUHEAP_INLINE u32 clock_hint() { return static_cast<u32>(clock64()); }
+CUHEAP_INLINE u32 nap() { return static_cast<u32>(sim::ask(sim::Op::nap)); }
 
 #else
 
@@ -32,8 +33,15 @@ CUHEAP_REGISTER(own_lane, , "lanemask_eq")
 // The SM's number. It can change under a running thread, so nothing but speed may depend on it.
 CUHEAP_REGISTER(place_hint, volatile, "smid")
 CUHEAP_REGISTER(clock_hint, volatile, "clock")
+CUHEAP_REGISTER(nanoseconds, volatile, "globaltimer_lo")
 
 #undef CUHEAP_REGISTER
+
+// Sleeps while the host works, and gives the time in nanoseconds, modulo 2^32.
+CUHEAP_INLINE u32 nap() {
+  __nanosleep(4000);
+  return nanoseconds();
+}
 
 #endif
 

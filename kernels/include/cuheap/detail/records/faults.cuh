@@ -1,7 +1,7 @@
 // Counts failed requests and bad frees, and keeps the first of each for the host's message.
 #pragma once
 
-#include "layout.cuh"
+#include "mailbox.cuh"
 
 namespace cuheap {
 namespace detail {
@@ -19,7 +19,7 @@ CUHEAP_INLINE void count_failures(const Layout &heap, u32 lanes, bool failed, u6
     // Acquire (told): that the host's flag is set.
     if (load<Order::acquire>(&log.any_failure) == 0) {
       if (fetch_or(&log.first_failure_taken, 1u) == 0) store(&log.first_failed_size, size);
-      tell_host(heap.control->host_flag.value, 1);
+      tell_host(&heap.control->mailbox.value->ran_out, 1u);
       // Release (told): a lane that finds this set may crash at once.
       fence();
       store(&log.any_failure, 1u);

@@ -27,6 +27,7 @@ constexpr u32 no_page = ~0u;
 // The bits of a layout's `modes`.
 constexpr u32 checked_mode = 1; // Blocks have labels and guards. See label.cuh.
 constexpr u32 quiet_mode = 2;   // The host is asking, and a null is no fault of a kernel's.
+constexpr u32 elastic_mode = 4; // It grows while kernels run. See slabs/growth.cuh.
 
 // A value on a cache line of its own, so that traffic to it delays no other.
 template <class T> struct alignas(128) Alone {
@@ -56,9 +57,11 @@ struct Survey {
   u32 lowest_free;  // Inverted, so that a maximum finds it.
   u64 room_classes; // The classes that had a free slot.
   u32 longest[max_page_bits + 1];
+  u32 ceiling; // The absent pages below this one count as free, since the host may provide them.
 };
 
 struct Finding;
+struct Mailbox;
 
 // What only a checked heap uses. See entry/check.cuh.
 struct Checks {
@@ -72,7 +75,7 @@ struct Checks {
 };
 
 struct Control {
-  Alone<u32 *> host_flag; // In mapped host memory. Set when a request fails.
+  Alone<Mailbox *> mailbox;
   Alone<Checks> checks;
   Alone<FaultLog> faults;
   Alone<u64> page_counts[counter_parts]; // See pages/pool.cuh.
@@ -158,9 +161,16 @@ struct LayoutInMemory {
 constexpr u32 handle_bytes = 88;
 
 CUHEAP_INLINE bool is_checked(const Layout &heap) { return (heap.modes & checked_mode) != 0; }
+CUHEAP_INLINE bool is_elastic(const Layout &heap) { return (heap.modes & elastic_mode) != 0; }
 CUHEAP_INLINE u32 page_bytes(const Layout &heap) { return heap.page_bytes; }
 CUHEAP_INLINE u32 page_granules(const Layout &heap) { return heap.page_granules; }
 CUHEAP_INLINE u64 arena_bytes(const Layout &heap) { return heap.arena_bytes; }
+
+// The first so many pages have a head and scratch. In an elastic heap, absent pages have neither.
+CUHEAP_INLINE u32 recorded_pages(const Layout &heap) {
+  return is_elastic(heap) ? smaller(load(&heap.control->totals.value.present), heap.pages)
+                          : heap.pages;
+}
 
 CUHEAP_INLINE u8 *page_start(const Layout &heap, u32 page) {
   return heap.arena + u64(page) * page_bytes(heap);

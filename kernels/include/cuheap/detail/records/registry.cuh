@@ -8,7 +8,7 @@
 //     1      1    a live block
 //     1      0    a hole, which any request may take
 //
-// The words of a page that starts no slab are zero.
+// The words of a page that starts no slab are zero, except in the slot tables of an elastic heap.
 #pragma once
 
 #include "page_state.cuh"
@@ -35,6 +35,11 @@ public:
   }
 
   CUHEAP_DEVICE u64 *word(u32 index) const { return reinterpret_cast<u64 *>(words_) + index; }
+
+  CUHEAP_DEVICE void clear_words(u32 capacity) const {
+#pragma unroll 4
+    for (u32 pair = 0; pair * 64 < capacity; ++pair) clear_pair(word(2 * pair));
+  }
 
   CUHEAP_DEVICE void record_size(u32 slot, u32 size) const {
     u8 *const at = size_record(slot);
@@ -89,6 +94,7 @@ CUHEAP_INLINE u32 span_pages(const Layout &heap, u64 size) {
 
 // The first page of the span that `page` lies in, or `no_page`.
 CUHEAP_INLINE u32 span_around(const Layout &heap, u32 page) {
+  if (page >= recorded_pages(heap)) return no_page;
   u32 first = page;
 #pragma unroll 1
   for (bool noted = false; !load_state(heap, first).starts_span();) {
@@ -121,7 +127,7 @@ struct Place {
     return Slab(heap, page, shape.granules(), shape.capacity());
   }
   CUHEAP_DEVICE bool starts_span(const Layout &heap) const {
-    return page != no_page && byte == 0 && load_state(heap, page).starts_span();
+    return byte == 0 && page < recorded_pages(heap) && load_state(heap, page).starts_span();
   }
 };
 
@@ -140,7 +146,7 @@ CUHEAP_INLINE Block block_around(const Layout &heap, const Place &place) {
     if ((live_bits(word) >> place.slot % 32 & 1) == 0) return {nullptr, 0};
     return {slot_start(heap, place.page, place.shape.granules(), place.slot), size};
   }
-  const u32 first = place.page == no_page ? no_page : span_around(heap, place.page);
+  const u32 first = span_around(heap, place.page);
   if (first == no_page) return {nullptr, 0};
   return {page_start(heap, first), *span_size(heap, first)};
 }

@@ -113,6 +113,9 @@ CUHEAP_INLINE void format_grants(const Layout &heap, u32 lanes, Grant grant) {
   const u32 width = grant.width(), end = grant.first + grant.pages;
 #pragma unroll 1
   for (u32 page = grant.first + team.rank() * width; page < end; page += team.count() * width) {
+    // One warp that cleared all the slot tables of new pages would keep the chip waiting.
+    const u32 capacity = PageShape{grant.shape}.capacity();
+    if (is_elastic(heap)) Slab(heap, page, 0, capacity).clear_words(capacity);
     post_add(page_state(heap, page), u64(grant.state));
     post_or(PageSet(heap, unwatched_set).word(page / 64), bit_for(page));
 #pragma unroll 1

@@ -102,9 +102,7 @@ CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, bo
   }
 #pragma unroll 1
   for (u32 behind = 0; behind < state.width(); ++behind) store(page_shape(heap, page + behind), 0u);
-  u64 *const words = Slab(heap, page, 0, state.room()).word(0);
-#pragma unroll 4
-  for (u32 pair = 0; pair * 64 < u32(state.room()); ++pair) clear_pair(words + 2 * pair);
+  Slab(heap, page, 0, state.room()).clear_words(state.room());
   return_pages(heap, {page, state.width()});
   return true;
 }
