@@ -132,7 +132,8 @@ extern "C" {
 fn every_function_has_the_reference_signature() {
     let compared = compare! {
         cuInit(_) cuDriverGetVersion(_) cuGetErrorString(_ _) cuDeviceGetCount(_) cuDeviceGet(_ _)
-        cuDeviceGetName(_ _ _) cuDeviceGetAttribute(_ _ _) cuDevicePrimaryCtxRetain(_ _)
+        cuDeviceGetName(_ _ _) cuDeviceTotalMem_v2(_ _) cuDeviceGetAttribute(_ _ _)
+        cuDevicePrimaryCtxRetain(_ _)
         // CUDA 11 gave it a new symbol, and kept its signature.
         cuDevicePrimaryCtxRelease_v2 as cuDevicePrimaryCtxRelease(_)
         cuCtxPushCurrent_v2(_) cuCtxPopCurrent_v2(_) cuCtxSynchronize() cuCtxSetLimit(_ _)

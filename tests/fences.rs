@@ -22,6 +22,7 @@ const MEETINGS: &[(&str, usize)] = &[
     ("empty_cells", 2),
     ("enter_gate", 1),
     ("flush_cursors", 1),
+    ("grow_for", 3),
     ("hold_block", 3),
     ("leave_gate", 1),
     ("make_verdicts", 2),

@@ -175,20 +175,22 @@ static void the_first_error_of_a_thread() {
   }).join();
 }
 
-// The starts of this many blocks need more than the library keeps in reserve.
+// Its index is larger than the library's reserve, but lies in the result's pinned memory.
 static void a_large_result() {
   const uint32_t grid[3] = {1, 1, 1}, block[3] = {256, 1, 1};
   const int each = 2100;
   const cuheap_argument argument = {&each, sizeof each};
   const uint64_t blocks = 3 + 256 * each;
   cuheap_result *result;
+  cuheap_view view;
   OK(cuheap_grow(it.heap, 32 << 20));
   OK(cuheap_launch(it.module, "litter", grid, block, 0, &argument, 1));
   largest = 4 << 20;
-  EXPECT(cuheap_drain(it.heap, &result) == CUHEAP_ALLOCATION_FAILED &&
-         strstr(cuheap_last_error(), "host memory"));
+  OK(cuheap_drain(it.heap, &result));
+  OK(cuheap_result_view(result, &view));
   largest = SIZE_MAX;
-  EXPECT(stats(it).live_blocks == blocks);
+  EXPECT(view.count == blocks && stats(it).live_blocks == 0);
+  OK(cuheap_result_destroy(result));
 }
 
 static void the_wrapper_names_the_cause() {

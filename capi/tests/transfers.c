@@ -213,6 +213,21 @@ static void checks(const char *path) {
   OK(cuheap_release_pinned_memory(it.heap));
 }
 
+static void grows_by_itself(const char *path) {
+  const cuheap_heap_options options = {sizeof options, CUHEAP_ELASTIC, 0, 0};
+  cuheap_heap *heap;
+  cuheap_stats stats;
+  void *block;
+  OK(cuheap_create_with(device_for(path), &options, &heap));
+  OK(cuheap_get_stats(heap, &stats));
+  EXPECT(stats.capacity < 5 << 20 && stats.max_capacity > 1 << 30);
+  OK(cuheap_allocate(heap, 20 << 20, 16, &block));
+  OK(cuheap_get_stats(heap, &stats));
+  EXPECT(stats.capacity >= 20 << 20 && stats.live_bytes == 20 << 20);
+  FAILS(cuheap_allow_peer(heap, 999), CUHEAP_NO_DEVICE, "999");
+  OK(cuheap_destroy(heap));
+}
+
 int main(int count, char **arguments) {
   EXPECT(count == 2);
   const Client it = start_client(arguments[1]);
@@ -221,4 +236,5 @@ int main(int count, char **arguments) {
   on_a_stream(it);
   images(it, device_for(arguments[1]));
   checks(arguments[1]);
+  grows_by_itself(arguments[1]);
 }

@@ -7,10 +7,11 @@ use cuheap::Stream;
 use cuheap_model::image::{reseal, restore_if_sound, words_of};
 use std::sync::LazyLock;
 
-const IMAGES: [&[u8]; 3] = [
+const IMAGES: [&[u8]; 4] = [
     include_bytes!("../../tests/images/1-fixed.heap"),
     include_bytes!("../../tests/images/1-growable.heap"),
     include_bytes!("../../tests/images/1-checked.heap"),
+    include_bytes!("../../tests/images/1-elastic.heap"),
 ];
 
 #[derive(Arbitrary, Debug)]

@@ -116,6 +116,14 @@ def test_a_checked_heap_names_the_kernel(device, source):
         heap.check()
 
 
+def test_a_heap_with_no_size_grows_under_a_kernel(device, source):
+    heap = cuheap.Heap(device=device)
+    column, before = heap.zeros(4), heap.capacity
+    heap.load(source).get_function("take")(1, 4, (column, 3 << 20))
+    assert heap.stats() == cuheap.Stats(4, 12 << 20, 0, 0, 0)
+    assert before < 12 << 20 <= heap.capacity
+
+
 def test_running_out_frees_nothing(heap, module):
     column = heap.zeros(2)
     module.get_function("take")(1, 2, (column, 600_000))

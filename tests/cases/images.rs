@@ -18,15 +18,16 @@ cases! {
 }
 
 /// Never change these. Each has a root with its blocks' addresses, and a block's size is its key.
-const FIXTURES: [&[u8]; 3] = [
+const FIXTURES: [&[u8]; 4] = [
     include_bytes!("../images/1-fixed.heap"),
     include_bytes!("../images/1-growable.heap"),
     include_bytes!("../images/1-checked.heap"),
+    include_bytes!("../images/1-elastic.heap"),
 ];
 const SIZES: [usize; 9] = [0, 1, 16, 17, 17, 100, 700, 4100, 10];
 
 fn the_images_of_version_1_are_restored_whole(backend: &Backend) {
-    for (bytes, is_checked) in FIXTURES.into_iter().zip([false, false, true]) {
+    for (bytes, is_checked) in FIXTURES.into_iter().zip([false, false, true, false]) {
         let image = Image::read(bytes).unwrap();
         let addresses = image.root::<DevicePtr>(0).unwrap();
         let mut restored =
