@@ -65,7 +65,7 @@ struct PoolView {
 // The rover has the count of returned pages at which its lap began, above the next ticket's page.
 // This also starts a new lap if one is due. All who see that start the same one. It is called
 // together by `lanes`.
-CUHEAP_INLINE PoolView view_pool(const Layout &heap, u32 lanes, bool for_slabs) {
+CUHEAP_BULKY PoolView view_pool(const Layout &heap, u32 lanes, bool for_slabs) {
   const u64 rover = load(&heap.control->rover.value);
   const u32 present = load(&heap.control->totals.value.present);
   const u32 reached = load(&heap.control->totals.value.reached);
