@@ -36,7 +36,11 @@ class Module:
 
 class Heap:
     def __init__(
-        self, device: int | None, bytes: int | None, max_bytes: int | None, is_checked: bool
+        self,
+        device: int | None,
+        bytes: int | None,
+        max_bytes: int | None,
+        is_checked: bool,
     ) -> None: ...
     @staticmethod
     def restore(device: int | None, path: _Path) -> tuple[Heap, list[Memory]]: ...
