@@ -8,6 +8,7 @@ use crate::driver::context::Context;
 use crate::driver::mailbox::Mailbox;
 use crate::error::{Error, Result};
 use crate::types::lock::lock;
+use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -19,7 +20,8 @@ const SLEEP: (Duration, Duration) = (Duration::from_micros(20), Duration::from_m
 
 pub struct Supplier {
     store: Arc<Store>,
-    thread: Option<JoinHandle<()>>,
+    /// Only `drop` uses it, and a `Heap` is unwind safe.
+    thread: AssertUnwindSafe<Option<JoinHandle<()>>>,
     /// A forked child has no such thread.
     process: u32,
 }
@@ -45,7 +47,7 @@ impl Supplier {
         let served = store.clone();
         let thread = thread::Builder::new().name("cuheap".into()).spawn(move || served.serve());
         let thread = thread.map_err(|error| Error::io("cannot start a heap's thread", &error))?;
-        Ok(Self { store, thread: Some(thread), process: std::process::id() })
+        Ok(Self { store, thread: AssertUnwindSafe(Some(thread)), process: std::process::id() })
     }
 
     /// Those that have memory. Kernels may not have put the last ones in the pool yet.
