@@ -125,6 +125,7 @@ pub const CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: c_uint = 16;
 pub const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: c_uint = 75;
 pub const CU_LIMIT_MALLOC_HEAP_SIZE: c_uint = 2;
 pub const CU_STREAM_NON_BLOCKING: c_uint = 1;
+pub const CU_STREAM_LEGACY: CUstream = CUstream(1 as _);
 pub const CU_STREAM_PER_THREAD: CUstream = CUstream(2 as _);
 pub const CU_STREAM_CAPTURE_MODE_GLOBAL: c_uint = 0;
 pub const CU_STREAM_CAPTURE_MODE_RELAXED: c_uint = 2;

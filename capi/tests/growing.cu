@@ -53,9 +53,13 @@ size_t free_bytes() {
   return bytes;
 }
 
+void with_no_setting_it_has_room() {
+  EXPECT(nulls_of(1 << 16, 4096) == 0 && stats().live_bytes == 256 * mib);
+}
+
 void with_no_setting_it_grows() {
   EXPECT(stats().capacity <= 4 * mib && stats().max_capacity > free_bytes() / 3);
-  EXPECT(nulls_of(1 << 16, 4096) == 0 && stats().live_bytes == 256 * mib);
+  with_no_setting_it_has_room();
 }
 
 void survivors_cause_no_null() {
@@ -136,6 +140,7 @@ void a_reset_may_come_while_it_grows() {
 int main(int count, char **arguments) {
   const auto is = [&](const char *name) { return count == 2 && strcmp(arguments[1], name) == 0; };
   if (is("grows")) return with_no_setting_it_grows(), 0;
+  if (is("room")) return with_no_setting_it_has_room(), puts("no null"), 0;
   if (is("survivors")) return survivors_cause_no_null(), 0;
   if (is("shares")) return it_shares_the_device_with_the_program(), 0;
   if (is("queued-free")) return a_queued_free_waits_for_no_other_stream(), 0;

@@ -13,3 +13,4 @@ mod pool;
 pub mod region;
 pub mod reservation;
 pub mod stream;
+pub mod tools;

@@ -53,10 +53,13 @@ impl Stream {
                  work. Borrow a stream that was created, or the legacy default stream",
             ));
         }
-        // SAFETY: the caller vouches for the stream, and the result goes to a live handle.
-        unsafe { call!(context, cuStreamGetCtx(raw, &mut owner)) }?;
-        if owner.0 != context.as_raw() {
-            return Err(Error::invalid("the stream to borrow belongs to another context"));
+        // Every context has the legacy stream. To ask about that one would spoil a blocking stream's capture.
+        if raw != CUstream::NULL && raw != sys::CU_STREAM_LEGACY {
+            // SAFETY: the caller vouches for the stream, and the result goes to a live handle.
+            unsafe { call!(context, cuStreamGetCtx(raw, &mut owner)) }?;
+            if owner.0 != context.as_raw() {
+                return Err(Error::invalid("the stream to borrow belongs to another context"));
+            }
         }
         // SAFETY: as the caller promises.
         Ok(unsafe { Self::borrow(context, raw) })

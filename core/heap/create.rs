@@ -89,6 +89,9 @@ impl Heap {
     /// A host thread of its own maps the memory, and kernels wait for that. They get null at the maximum, on
     /// a full device, or after 4 s with no answer. It takes 0.02% of `max_bytes` for records at once.
     ///
+    /// Under `compute-sanitizer` or `cuda-gdb` a running kernel cannot get more memory, so the heap starts
+    /// with its maximum, or with what it can get of half of the device.
+    ///
     /// # Errors
     /// As for [`Heap::new`] with `max_bytes`, and [`Error::Driver`](crate::Error::Driver) if the device has
     /// no virtual memory management.

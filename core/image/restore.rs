@@ -129,7 +129,7 @@ impl<'a> Restore<'a> {
                 capacity = capacity.max(u64::from(end) << page_shift);
             }
         }
-        heap.grow(capacity.saturating_sub(heap.capacity())).map(|()| heap)
+        heap.grow_at_start(capacity).map(|()| heap)
     }
 
     fn read_values(

@@ -35,7 +35,8 @@ pub unsafe extern "C" fn context(stream: CUstream, out: *mut CUcontext) -> CUres
     let owner = Device::owner_of(stream.0 as usize);
     in_context(|device| {
         let owner = match stream.0 as usize {
-            DEFAULT_STREAM => device.ordinal,
+            // A driver refuses it only if the captured stream is a blocking one.
+            DEFAULT_STREAM => device.captures.forbid().map(|()| device.ordinal)?,
             _ => owner.ok_or(CUresult::INVALID_HANDLE)?,
         };
         // SAFETY: the caller passes a place for the result.

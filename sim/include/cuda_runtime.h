@@ -4,6 +4,11 @@
 #define CUHEAP_SIMULATOR 1
 #define __CUDA_ARCH__ 700
 
+// Device code has C linkage for the sake of its symbols' names, and no C ever calls it.
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wreturn-type-c-linkage"
+#endif
+
 #include "atomics.hpp"
 #include "fast_math.hpp"
 #include "scalars.hpp"

@@ -1,12 +1,14 @@
 //! Heaps that grow by themselves while kernels run.
 
 use crate::foreign::{ragged_row, Library};
-use crate::harness::{assert_error, scaled, Loaded, MIB};
+use crate::harness::{assert_error, scaled, text, Loaded, MIB};
 use crate::{spy, RAGGED};
 use cuheap::support::Backend;
 use cuheap::sys::{Api, CUmemAllocationProp, CUmemGenericAllocationHandle, CUresult};
 use cuheap::{internals, DevicePtr, Heap};
 use cuheap_model::{Model, Request};
+use std::env;
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
@@ -25,6 +27,8 @@ cases! {
         a_full_device_gives_nulls_only_while_it_is_full,
         a_host_that_does_not_answer_is_waited_for_once,
         a_peer_is_let_in_once_and_a_missing_one_is_named,
+        under_the_sanitizer_it_starts_with_what_it_can_get,
+        making_it_waits_for_no_other_stream,
     ],
     OwnProcess: [a_graph_makes_it_grow, a_queued_free_is_captured_and_counts_a_bad_address],
     Simulator: [it_holds_only_the_memory_in_use, a_failure_at_any_call_loses_nothing],
@@ -250,6 +254,42 @@ fn a_peer_is_let_in_once_and_a_missing_one_is_named(backend: &Backend) {
     assert_error(model.heap.allow_peer(u32::MAX), &["4294967295"]);
     assert!(!has_null(&model.allocate([5 * MIB])));
     model.check();
+}
+
+fn under_the_sanitizer_it_starts_with_what_it_can_get(backend: &Backend) {
+    const SIGN: &str = "NV_SANITIZER_INJECTION_PORT_BASE";
+    if env::var_os(SIGN).is_none() {
+        let mut again = Command::new(env::current_exe().unwrap());
+        let run = again.arg("elastic::under_the_sanitizer").env(SIGN, "1").output().unwrap();
+        return assert!(text(&run).contains("ok. 1 passed"), "{}", text(&run));
+    }
+    let stream = backend.context.stream().unwrap();
+    let heap = Heap::elastic(&stream, 64 * MIB).unwrap();
+    assert_eq!(heap.capacity(), heap.max_capacity());
+    assert!(Heap::growable(&stream, 0, 64 * MIB).unwrap().capacity() < 8 * MIB);
+    with_stingy_driver(backend, |model| {
+        MOST.store(100 << 20, Relaxed);
+        let heap = Heap::elastic(model.heap.stream(), 1024 * MIB).unwrap();
+        assert!((45 * MIB..105 * MIB).contains(&heap.capacity()), "{heap:?}");
+    });
+}
+
+/// The drop-in may have to make one during a capture, which such a wait would spoil.
+fn making_it_waits_for_no_other_stream(backend: &Backend) {
+    static WAITS: AtomicUsize = AtomicUsize::new(0);
+    static WAIT: OnceLock<unsafe extern "C" fn() -> CUresult> = OnceLock::new();
+    unsafe extern "C" fn wait() -> CUresult {
+        WAITS.fetch_add(1, Relaxed);
+        // SAFETY: it takes no argument.
+        unsafe { WAIT.get().unwrap()() }
+    }
+    let real = internals::api(&backend.context);
+    WAIT.get_or_init(|| real.cuCtxSynchronize);
+    let driver = Box::leak(Box::new(Api { cuCtxSynchronize: wait, ..real.clone() }));
+    let heap = Heap::elastic(&spy::context(backend, driver).stream().unwrap(), 64 * MIB).unwrap();
+    assert_eq!(WAITS.load(Relaxed), 0);
+    drop(heap);
+    assert_ne!(WAITS.load(Relaxed), 0);
 }
 
 fn a_graph_makes_it_grow(backend: &Backend) {

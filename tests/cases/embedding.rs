@@ -17,6 +17,7 @@ cases! {
         a_null_context_and_the_per_thread_stream_are_refused,
         joining_orders_the_heaps_stream_after_other_streams,
     ],
+    OwnProcess: [borrowing_the_default_stream_spoils_no_capture],
     Simulator: [
         heaps_on_two_simulated_devices_are_independent,
         borrowing_takes_and_gives_back_nothing_whichever_call_fails,
@@ -67,6 +68,12 @@ fn default_stream(context: &Context) -> Stream {
 
 fn the_default_stream_can_be_borrowed(backend: &Backend) {
     assert_drains(&Loaded::on(default_stream(&backend.context), backend, &RAGGED, MIB));
+}
+
+fn borrowing_the_default_stream_spoils_no_capture(backend: &Backend) {
+    let (library, mut borrowed) = (Library::new(backend), None);
+    let graph = library.capture(|| borrowed = Some(default_stream(&backend.context)));
+    assert_eq!(graph.map(drop), Ok(()));
 }
 
 fn a_null_context_and_the_per_thread_stream_are_refused(backend: &Backend) {

@@ -8,6 +8,7 @@ use crate::driver::device;
 use crate::driver::mailbox::Mailbox;
 use crate::driver::reservation::Reservation;
 use crate::driver::stream::Stream;
+use crate::driver::tools;
 use crate::error::{Error, Result};
 use crate::heap::checks::Checking;
 use crate::heap::kernels::Step;
@@ -47,7 +48,7 @@ impl Heap {
         let memory = Reservation::new(stream.context(), 0..max_bytes, MAX_PAGE_BYTES, chunks)?;
         let geometry = Geometry::fit(memory.start(), max_bytes);
         let heap = Self::reserved(stream, memory, geometry, sizing, checking)?;
-        heap.grow(bytes.min(heap.max_capacity())).map(|()| heap)
+        heap.grow_at_start(bytes.min(heap.max_capacity())).map(|()| heap)
     }
 
     /// A heap in a reservation. Unless it is fixed, its capacity is zero.
@@ -76,6 +77,23 @@ impl Heap {
             }
         }?;
         heap.reset().map(|()| heap)
+    }
+
+    /// Gives a new heap a capacity of at least `bytes`. An elastic one that a tool will keep from growing
+    /// also takes what it can get of half of the device.
+    pub(crate) fn grow_at_start(&self, bytes: u64) -> Result<()> {
+        self.grow(bytes.saturating_sub(self.capacity()))?;
+        if self.sizing() != Sizing::Elastic || !tools::hinder_growth() {
+            return Ok(());
+        }
+        let most = self.max_capacity().min(self.stream().context().device_bytes() / 2);
+        let mut more = most.saturating_sub(self.capacity());
+        loop {
+            match self.grow(more) {
+                Err(Error::AllocationFailed { .. }) if more != 0 => more /= 2,
+                other => return other,
+            }
+        }
     }
 
     /// Adds each step of pages that `is_needed` to a growable heap.
