@@ -58,14 +58,16 @@ static __inline__ int cuheap_drop_in_frees(void *address) {
 
 CUHEAP_REAL(cudaGetLastError, (void));
 
-// The body of a function that allocates for the program. The heap gives way to it.
+// The body of a function that allocates for the program. The heap gives way to it. The pointer keeps a
+// compiler from taking the inline `cudaMalloc` below for the real one.
 #define CUHEAP_ALLOCATES(name, arguments) \
   { \
-    const unsigned error = cuheap_real_##name arguments; \
+    __typeof__(&cuheap_real_##name) const volatile real = cuheap_real_##name; \
+    const unsigned error = real arguments; \
     if (error != cuheap_no_memory || cuheap_drop_in_make_room(cuheap_drop_in_device()) != CUHEAP_OK) \
       return error; \
     cuheap_real_cudaGetLastError(); \
-    return cuheap_real_##name arguments; \
+    return real arguments; \
   }
 
 // Those that take a stream have a second symbol, for a default stream in each thread. A capture gets the
@@ -128,9 +130,16 @@ CUHEAP_STAND_IN(cudaFree, (void *address)) {
   return cuheap_real_cudaFree(address);
 }
 
-CUHEAP_DIVERT_OVERLOADED(cudaMalloc, (void **, size_t))
 CUHEAP_DEFINE(cudaMalloc, (void **address, size_t size))
 CUHEAP_ALLOCATES(cudaMalloc, (address, size))
+#ifdef __CUDACC__
+// nvcc ignores a new symbol for this function, which kernels have too. So each call gets this body.
+extern __inline__ __attribute__((gnu_inline, always_inline)) cudaError_t cudaMalloc(void **address, size_t size) {
+  return (cudaError_t)cuheap_before_cudaMalloc(address, size);
+}
+#else
+CUHEAP_DIVERT(cudaMalloc, cuheap_before_cudaMalloc)
+#endif
 
 CUHEAP_DIVERT_OVERLOADED(cudaMallocPitch, (void **, size_t *, size_t, size_t))
 CUHEAP_DEFINE(cudaMallocPitch, (void **address, size_t *pitch, size_t width, size_t height))
