@@ -1,6 +1,6 @@
 //! Decides whether an image can be put on a heap. Nothing may stay on the built-in heap unnoticed.
 
-use super::scan::{scan, Declarations, Tokens};
+use super::scan::{is_export, scan, Declarations, Tokens};
 use super::symbols::{heap_function, HEAP_FUNCTIONS, SLOW_PATH_PREFIX};
 use crate::error::{reserve, Error, Result};
 use crate::types::version::LAYOUT_VERSION;
@@ -96,7 +96,6 @@ fn make_functions_local(text: &[u8], copy: &mut [u8]) {
         if token == b".func" {
             copy[linkage].fill(b' ');
         }
-        linkage =
-            if matches!(token, b".visible" | b".weak") { end - token.len()..end } else { 0..0 };
+        linkage = if is_export(token) { end - token.len()..end } else { 0..0 };
     }
 }

@@ -73,9 +73,15 @@ pub fn scan(text: &[u8]) -> Result<Declarations> {
             b".global" | b".const" => tokens.add_name(&mut found.variables)?,
             _ => {}
         }
-        external = token == b".extern";
+        // `admit` may blank an export, which must not change what the text declares.
+        external = token == b".extern" || external && is_export(token);
     }
     Ok(found)
+}
+
+/// Whether a directive shows what follows to other modules.
+pub(super) fn is_export(token: &[u8]) -> bool {
+    matches!(token, b".visible" | b".weak")
 }
 
 pub(super) fn number(token: &[u8]) -> Option<u64> {
@@ -220,6 +226,8 @@ mod tests {
             ".entry k() { { .extern .func (.param .b64 r) malloc (.param .b64 n); } }",
             ".file 1 \"a\n/*\" .extern .func malloc(); /* */",
             ".file 1 \"a\\\" .extern .func malloc();",
+            ".extern .visible .func malloc();",
+            ".extern .weak .visible .func malloc();",
         ] {
             assert_eq!(scan(text.as_bytes()).unwrap().external_functions, ["malloc"], "{text}");
         }
