@@ -276,20 +276,12 @@ fn under_the_sanitizer_it_starts_with_what_it_can_get(backend: &Backend) {
 
 /// The drop-in may have to make one during a capture, which such a wait would spoil.
 fn making_it_waits_for_no_other_stream(backend: &Backend) {
-    static WAITS: AtomicUsize = AtomicUsize::new(0);
-    static WAIT: OnceLock<unsafe extern "C" fn() -> CUresult> = OnceLock::new();
-    unsafe extern "C" fn wait() -> CUresult {
-        WAITS.fetch_add(1, Relaxed);
-        // SAFETY: it takes no argument.
-        unsafe { WAIT.get().unwrap()() }
-    }
-    let real = internals::api(&backend.context);
-    WAIT.get_or_init(|| real.cuCtxSynchronize);
-    let driver = Box::leak(Box::new(Api { cuCtxSynchronize: wait, ..real.clone() }));
-    let heap = Heap::elastic(&spy::context(backend, driver).stream().unwrap(), 64 * MIB).unwrap();
-    assert_eq!(WAITS.load(Relaxed), 0);
+    let waits = || spy::LOG.with_borrow(|log| log.context_waits);
+    let context = spy::context(backend, spy::driver(backend));
+    let heap = Heap::elastic(&context.stream().unwrap(), 64 * MIB).unwrap();
+    assert_eq!(waits(), 0);
     drop(heap);
-    assert_ne!(WAITS.load(Relaxed), 0);
+    assert_ne!(waits(), 0);
 }
 
 fn a_graph_makes_it_grow(backend: &Backend) {

@@ -14,6 +14,7 @@ pub struct Log {
     real: Option<&'static Api>,
     pub modules_loaded: usize,
     pub live_streams: isize,
+    pub context_waits: usize,
     pub last_allocation: CUdeviceptr,
     /// Runs before each launch and each wait for a stream, with the context current.
     pub before_step: Option<Box<dyn FnMut(CUstream)>>,
@@ -32,6 +33,7 @@ pub fn driver(backend: &Backend) -> &'static Api {
         cuStreamCreate: create_stream,
         cuStreamDestroy_v2: destroy_stream,
         cuMemAlloc_v2: allocate,
+        cuCtxSynchronize: synchronize_context,
         cuStreamSynchronize: synchronize,
         cuLaunchKernelEx: launch,
         ..real.clone()
@@ -77,6 +79,11 @@ unsafe extern "C" fn allocate(out: *mut CUdeviceptr, bytes: usize) -> CUresult {
         note(|log| log.last_allocation = *out);
         result
     }
+}
+
+unsafe extern "C" fn synchronize_context() -> CUresult {
+    // SAFETY: it takes no argument.
+    unsafe { (note(|log| log.context_waits += 1).cuCtxSynchronize)() }
 }
 
 unsafe extern "C" fn synchronize(stream: CUstream) -> CUresult {
