@@ -5,7 +5,7 @@
 
 using namespace cuheap::detail;
 
-WAITING_KERNEL cuheap_allocate_rows(Layout heap, Upload job) {
+DENSE_KERNEL(8) cuheap_allocate_rows(Layout heap, Upload job) {
   heap.modes |= quiet_mode;
   allocate_rows(heap, job);
 }

@@ -5,7 +5,7 @@
 
 using namespace cuheap::detail;
 
-COPY_KERNEL cuheap_fill_rows(Layout, Upload job) { fill_rows(job); }
+DENSE_KERNEL(4) cuheap_fill_rows(Layout, Upload job) { fill_rows(job); }
 KERNEL cuheap_adopt_holders(Layout heap, Adoption job) { adopt_holders(heap, job); }
 KERNEL cuheap_adopt_blocks(Layout heap, Adoption job) { adopt_blocks(heap, job); }
 KERNEL cuheap_add_checksum(Layout, Summed job) { add_checksum(job); }

@@ -11,7 +11,7 @@ use crate::types::plain::zeroed;
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-/// A freed block is held back for about as many later frees as there are cells.
+/// A freed block is held back for as many later frees as there are cells.
 const CELLS_PER_PAGE: u32 = 4;
 const CELLS: (u32, u32) = (64, 1 << 16);
 /// The number in a label for the host's own allocations and frees. Zero is an unknown kernel's.

@@ -38,6 +38,7 @@ steps! {
         MeasureRows => "cuheap_measure_rows",
         PlaceRows => "cuheap_place_rows",
         CopyRows => "cuheap_copy_rows",
+        DrainAll => "cuheap_drain_all",
         CopyRowsWarily => "cuheap_copy_rows_warily",
         DeliverIndex => "cuheap_deliver_index",
         FreeRows => "cuheap_free_rows",
@@ -72,6 +73,21 @@ steps! {
         LetGo => "cuheap_let_go",
         FreeCheckedBlock => "cuheap_free_checked_block",
         NoteLaunch => "cuheap_note_launch",
+    }
+}
+
+impl Step {
+    /// The most thread blocks that it gets, of the `wanted` ones: as many as the SMs hold at once.
+    fn most_blocks(self, wanted: u64, multiprocessors: u64) -> u64 {
+        match self {
+            Self::FreeRows => wanted,
+            // SMs differ in speed, which further waves even out in a long copy.
+            Self::CopyRows | Self::DrainAll => {
+                6 * multiprocessors * (wanted / (1024 * multiprocessors)).clamp(1, 4)
+            }
+            Self::CountBlocks | Self::NumberBlocks | Self::ListBlocks => 4 * multiprocessors,
+            _ => u64::from(BLOCKS_PER_MULTIPROCESSOR) * multiprocessors,
+        }
     }
 }
 
@@ -128,7 +144,7 @@ impl Kernels {
         Err(Error::invalid("cuheap has a step with no kernel"))
     }
 
-    /// Queues a step. `threads` is how many could be busy; every step is right on any grid.
+    /// Queues a step. `threads` is how many could be busy; every step but `FreeRows` is right on any grid.
     ///
     /// # Safety
     /// `argument` must be the step's second parameter, and all that it and `layout` point to must
@@ -141,7 +157,10 @@ impl Kernels {
         layout: &Layout,
         argument: &T,
     ) -> Result<()> {
-        let grid = threads.div_ceil(PACK_THREADS.into()).clamp(1, self.max_grid.into()) as u32;
+        let wanted = threads.div_ceil(PACK_THREADS.into()).max(1);
+        let most = step.most_blocks(wanted, stream.context().device().multiprocessors.into());
+        // The driver refuses a grid of the largest `u32`.
+        let grid = u32::try_from(wanted.min(most)).unwrap_or(u32::MAX);
         let mut arguments =
             [std::ptr::from_ref(layout).cast(), std::ptr::from_ref(argument).cast()];
         // SAFETY: as the caller promises.

@@ -31,7 +31,7 @@ pub const DOUBLE_FREE: u32 = 3;
 /// C++ expressions, and the values that this mirror assumes for them.
 pub const CONSTANTS: &[(&str, u64)] = &[
     ("granule_bytes", GRANULE_BYTES),
-    ("sizeof(Partial)", PARTIAL_BYTES),
+    ("partial_count * sizeof(u64)", PARTIAL_BYTES),
     ("pack_threads", PACK_THREADS as u64),
     ("no_row", NO_ROW),
     ("uneven_steps", UNEVEN_STEPS),
@@ -67,7 +67,7 @@ mirrors! {
     }
     Progression { first: DevicePtr, step: u64 }
     FreedColumn { pointers: Strided, rows: u64, seals: DevicePtr, outcome: DevicePtr }
-    Freeing { columns: [FreedColumn; MAX_COLUMNS], count: u32, keep_faults: u32 }
+    Freeing { count: u32, keep_faults: u32, columns: [FreedColumn; MAX_COLUMNS] }
     Trouble { flaw: u64, nulls: u64 }
     Upload {
         column: Strided, rows: u64, offsets: DevicePtr, unit_bytes: u64, units: u64, padding: u64,

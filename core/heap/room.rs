@@ -34,7 +34,7 @@ impl Turn<'_> {
             if layout.is_checked() {
                 self.enqueue(Step::LetGo, layout.page_walkers(), &0_u8)?;
             }
-            self.enqueue(Step::FlushCursors, layout.cursors(), &0_u8)
+            self.enqueue(Step::FlushCursors, layout.flushers(), &0_u8)
         }
     }
 }

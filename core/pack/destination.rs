@@ -58,6 +58,9 @@ impl Destination {
                 // No later step reads the column, and a failure here still frees nothing.
                 turn.hand_back_all(&part.map(|column| column.regions()).unwrap_or_default())?;
                 turn.enqueue_list(job)?;
+                if part.is_none() && !request.keep {
+                    return turn.enqueue_drain_all(job);
+                }
                 turn.enqueue_copy(job)?;
             }
         }

@@ -3,7 +3,9 @@
 use super::column::Column;
 use crate::error::{Error, Result};
 use crate::heap::kernels::Step;
-use crate::heap::messages::{FreedColumn, Freeing, Job, Strided, GRANULE_BYTES, MAX_COLUMNS};
+use crate::heap::messages::{
+    FreedColumn, Freeing, Job, Strided, GRANULE_BYTES, MAX_COLUMNS, PACK_THREADS,
+};
 use crate::heap::turn::Turn;
 use crate::types::plain::zeroed;
 
@@ -87,23 +89,34 @@ impl Turn<'_> {
         unsafe { self.enqueue(Step::CopyRows, job.byte_capacity / GRANULE_BYTES, job) }
     }
 
-    /// Does nothing unless each job that has an outcome has a good one. It is one launch, so it frees
-    /// everything or nothing. A job with no sources frees straight from its column.
+    /// The same for all blocks, which it also frees.
+    pub(super) unsafe fn enqueue_drain_all(&self, job: &Job) -> Result<()> {
+        let threads = (job.byte_capacity / GRANULE_BYTES).max(self.heap.layout().pages.into());
+        // SAFETY: as the caller promises.
+        unsafe { self.enqueue(Step::DrainAll, threads, job) }
+    }
+
+    /// Does nothing unless each column that has an outcome has a good one. It is one launch, so it frees
+    /// everything or nothing. A judged job with no sources frees straight from its column.
     pub(super) unsafe fn enqueue_free(&self, jobs: &[Job]) -> Result<()> {
         let (layout, mut freeing) = (self.heap.layout(), zeroed::<Freeing>());
+        let mut threads = layout.flushers();
         for (job, column) in jobs.iter().zip(&mut freeing.columns) {
             if job.all_blocks != 0 {
                 // SAFETY: as the caller promises.
                 return unsafe { self.enqueue(Step::FreeAll, layout.page_walkers(), job) };
             }
             let sources = Strided { first: job.sources, stride: 8 };
-            let pointers = if job.sources.is_null() { job.column } else { sources };
-            *column =
-                FreedColumn { pointers, rows: job.rows, seals: job.seals, outcome: job.outcome };
+            // The sources are read before the outcome is, so only as far as they have room.
+            let (pointers, rows) = match job.sources.is_null() && job.outcome.is_null() {
+                true => (job.column, job.rows),
+                false => (sources, job.rows.min(job.row_capacity)),
+            };
+            *column = FreedColumn { pointers, rows, seals: job.seals, outcome: job.outcome };
             (freeing.count, freeing.keep_faults) = (freeing.count + 1, job.keep_faults.into());
+            threads += rows.next_multiple_of(PACK_THREADS.into());
         }
-        let rows = jobs.iter().map(|job| job.rows).max().unwrap_or(0);
-        // SAFETY: as the caller promises.
-        unsafe { self.enqueue(Step::FreeRows, layout.row_freers(rows), &freeing) }
+        // SAFETY: as the caller promises. This is the grid that the step needs.
+        unsafe { self.enqueue(Step::FreeRows, threads, &freeing) }
     }
 }

@@ -17,14 +17,11 @@ CUHEAP_DEVICE u64 row_at(const u64 *ends, u64 rows, u64 row, u64 position) {
   return row + 1;
 }
 
-CUHEAP_DEVICE uint4 merged(uint4 a, uint4 b) {
-  return make_uint4(a.x | b.x, a.y | b.y, a.z | b.z, a.w | b.w);
-}
-
 // Fills a granule, from byte `filled` on, with the rows that follow `row`.
 template <class Trust>
 CUHEAP_DEVICE uint4 append_rows(Trust trust, const Job &job, u64 rows, u64 row, u64 position,
                                 u64 bytes, u32 filled, uint4 granule) {
+#pragma unroll 1
   while (filled < granule_bytes && position + filled < bytes) {
     if (Trust::wary && row + 1 >= rows) break;
     row = row_at(job.offsets + 1, rows, row + 1, position + filled);
@@ -33,7 +30,7 @@ CUHEAP_DEVICE uint4 append_rows(Trust trust, const Job &job, u64 rows, u64 row, 
     if (Trust::wary && end <= filled) break;
     Piece piece;
     piece.read(trust, load_constant(job.sources + row) - filled, filled, end);
-    granule = merged(granule, piece.bytes(filled, end));
+    granule = spliced(spliced(granule, piece.whole(), filled), {0, 0, 0, 0}, end);
     filled = end;
   }
   return granule;
@@ -63,62 +60,49 @@ private:
   u64 origin_;
 };
 
-// One lane's granule of the output: its first row, and mostly the start of the next.
-class Granule {
-public:
-  // Called by a whole warp. Starts the loads.
-  template <class Trust>
-  CUHEAP_DEVICE void read(Trust trust, const Job &job, const Window &window, u32 position,
-                          bool is_wanted) {
-    owner_ = window.find(position);
-    const u32 left = window.end(owner_) - position;
-    first_end_ = end_ = is_wanted ? smaller(left, granule_bytes) : 0;
-    first_.read(trust, window.origin(owner_) + position, 0, end_);
-    const bool is_short = end_ - 1 < granule_bytes - 1 && owner_ + 1 < warp_lanes;
-    if (job.all_blocks || !any_lane(all_lanes, is_short)) return;
-    const u32 next_end = smaller(window.end(owner_ + 1) - position, granule_bytes);
-    const u64 next = window.origin(owner_ + 1) + position + end_;
-    const uint4 *const start = reinterpret_cast<const uint4 *>(next);
-    if (is_short && next_end > end_ && next % granule_bytes == 0 && trust.may_load(start))
-      second_ = load_granule(start), end_ = next_end, owner_ += 1;
+// Called by a whole warp. Puts together each lane's granule at `position` in the tile, from its
+// first row and mostly the start of the next. Both loads are under way at once.
+template <class Trust>
+CUHEAP_DEVICE uint4 gather_granule(Trust trust, const Job &job, u64 rows, u64 bytes, u64 tile,
+                                   u64 first_row, const Window &window, u32 position,
+                                   bool is_wanted) {
+  const u32 owner = window.find(position), left = window.end(owner) - position;
+  const u32 filled = is_wanted ? smaller(left, granule_bytes) : 0;
+  Piece piece;
+  piece.read(trust, window.origin(owner) + position, 0, filled);
+  const bool is_short = filled - 1 < granule_bytes - 1;
+  uint4 next = make_uint4(0, 0, 0, 0);
+  bool next_fills_it = false;
+  if (!job.all_blocks && any_lane(all_lanes, is_short)) {
+    const u32 next_end = window.end(owner + 1);
+    const u64 address = window.origin(owner + 1) + (position + filled);
+    const uint4 *const start = reinterpret_cast<const uint4 *>(address);
+    next_fills_it = is_short && owner + 1 < warp_lanes && next_end >= position + granule_bytes &&
+                    address % granule_bytes == 0 && trust.may_load(start);
+    if (next_fills_it) next = trust.load(start);
   }
+  const uint4 first = piece.whole();
+  if (!is_short) return first;
+  if (job.all_blocks) return spliced(first, next, filled);
+  const uint4 both = spliced(first, Piece::starting_with(next, filled).whole(), filled);
+  return next_fills_it ? both
+                       : append_rows(trust, job, rows, first_row + owner, tile + position, bytes,
+                                     filled, both);
+}
 
-  template <class Trust>
-  CUHEAP_DEVICE void write(Trust trust, const Job &job, u64 rows, u64 bytes, u64 first_row,
-                           u64 position) const {
-    uint4 granule = first_.bytes(0, first_end_);
-    if (end_ != first_end_)
-      granule = merged(granule, Piece::starting_with(second_, first_end_).bytes(first_end_, end_));
-    if (!job.all_blocks)
-      granule = append_rows(trust, job, rows, first_row + owner_, position, bytes, end_, granule);
-    store_granule(job.values + position, granule, bytes - position);
-  }
-
-private:
-  Piece first_;
-  uint4 second_ = {0, 0, 0, 0};
-  u32 owner_;           // The lane of the last row that it has.
-  u32 first_end_, end_; // The bytes of its first row, and of both.
-};
-
-// Copies the granules of a tile that start from `begin` and before `end`, in the window's rows.
+// Copies the granules of a tile that start from `begin` and before `end`, in the window's rows. A
+// lane has one at a time: more would take registers, and more warps hide the wait better.
 template <class Trust>
 CUHEAP_DEVICE void copy_window(Trust trust, const Job &job, u64 rows, u64 bytes, u64 tile,
                                u64 first_row, const Window &window, u32 begin, u32 end) {
-  for (u32 base = begin / line_bytes * line_bytes; base < end; base += copy_batch * warp_bytes) {
-    Granule granules[copy_batch];
-#pragma unroll
-    for (u32 i = 0; i < copy_batch; ++i) {
-      if (base + i * warp_bytes >= end) break;
-      const u32 position = base + i * warp_bytes + lane_id() * granule_bytes;
-      granules[i].read(trust, job, window, position, position >= begin && position < end);
-    }
-#pragma unroll
-    for (u32 i = 0; i < copy_batch; ++i) {
-      const u32 position = base + i * warp_bytes + lane_id() * granule_bytes;
-      if (position >= end) break;
-      if (position >= begin) granules[i].write(trust, job, rows, bytes, first_row, tile + position);
-    }
+  const u32 room = smaller<u64>(bytes - tile, max_tile_bytes);
+#pragma unroll 1
+  for (u32 base = begin / line_bytes * line_bytes; base < end; base += warp_bytes) {
+    const u32 position = base + lane_id() * granule_bytes;
+    const bool is_wanted = position >= begin && position < end;
+    const uint4 granule =
+        gather_granule(trust, job, rows, bytes, tile, first_row, window, position, is_wanted);
+    if (is_wanted) store_granule(job.values + tile + position, granule, room - position);
   }
 }
 
@@ -129,16 +113,16 @@ CUHEAP_DEVICE void copy_rows(Trust trust, const Job &job, u64 rows, u64 from, u6
   const double rows_per_byte = static_cast<double>(rows) / static_cast<double>(bytes);
   for_each_tile(from, bytes, [&](u64 tile, u32 tile_end) {
     u64 row = static_cast<u64>(static_cast<double>(tile) * rows_per_byte);
+    bool searches = true;
+#pragma unroll 1
     for (u32 done = 0; done < tile_end;) {
-      if (done == 0) row = find_row(job.offsets + 1, rows, tile, smaller(row, rows - 1));
-      Window window(job, rows, row, tile);
-      // The next rows do, unless a long run of empty ones follows.
-      if (window.end(warp_lanes - 1) <= done) {
-        row = find_row(job.offsets + 1, rows, tile + done, smaller(row, rows - 1));
-        window = Window(job, rows, row, tile);
-      }
+      if (searches) row = find_row(job.offsets + 1, rows, tile + done, smaller(row, rows - 1));
+      const Window window(job, rows, row, tile);
       u32 end = smaller(window.end(warp_lanes - 1), tile_end), rows_done = warp_lanes;
-      if (Trust::wary && end <= done) break;
+      if (Trust::wary && end <= done && searches) break;
+      // The next rows reach further, unless a long run of empty ones follows.
+      searches = end <= done;
+      if (searches) continue;
       // The next window gets the last line if it is not whole: parts of lines are slow to store.
       const u32 whole = pad(end, padding(job)) / line_bytes * line_bytes;
       if (whole > done && whole < end && end < tile_end)

@@ -30,8 +30,8 @@ CUHEAP_DEVICE void describe(Layout heap, const Description &to) {
     if (lane_id() == 0)
       to.holders[page] = {pages, state.starts_slab() ? slot_bytes(state.size_class()) : 0};
     if (to.block_capacity == 0) return;
-    for_each_raw_block(heap, part, [&](Block raw) {
-      const Block block = block_within(heap, raw);
+    for_each_raw_block(heap, part, [&](auto found) {
+      const Block raw = found.in(heap, part), block = block_within(heap, raw);
       const u32 live = ballot(all_lanes, block.start != nullptr);
       const u64 row = before.blocks + count_bits(live & lanes_below());
       before.blocks += count_bits(live);

@@ -25,35 +25,50 @@ template <class Visit> CUHEAP_DEVICE void for_each_cursor(Layout heap, Visit vis
     visit(static_cast<u32>(i) / class_count, static_cast<u32>(i) % class_count);
 }
 
-// A warp enters the gate only if one of its cursors has tickets.
-CUHEAP_DEVICE void flush_each_cursor(Layout heap) {
-  for (u64 i = grid_thread(); i < pad(cursor_count(heap), warp_lanes - 1); i += grid_threads()) {
-    const u32 stripe = static_cast<u32>(i) / class_count,
-              size_class = static_cast<u32>(i) % class_count;
-    const bool holds =
-        i < cursor_count(heap) && Tickets{load(cursor_of(heap, stripe, size_class))}.left() > 0;
-    if (!any_lane(all_lanes, holds)) continue;
-    const u32 gate = home_stripe(heap);
-    enter_gate(heap, all_lanes, gate);
-    if (holds) flush_cursor(heap, stripe, size_class);
-    leave_gate(heap, all_lanes, gate);
-  }
+// Called by a whole warp, whose lanes share the pages. Flushes a cursor that was seen with
+// `tickets`.
+CUHEAP_DEVICE void flush_together(Layout heap, u32 stripe, u32 size_class, Tickets tickets) {
+  const u32 gate = home_stripe(heap);
+  enter_gate(heap, all_lanes, gate);
+  u64 *const cursor = cursor_of(heap, stripe, size_class);
+  // It acquires as a draw does.
+  const bool has_them = lane_id() == 0 && compare_exchange<Order::acquire>(
+                                              cursor, tickets.bits, Tickets::none) == tickets.bits;
+  sync_lanes(all_lanes);
+  if (!any_lane(all_lanes, has_them)) tickets.bits = Tickets::none;
+  const u32 capacity = slab_capacity(heap, size_class, tickets.width()), left = tickets.left();
+  const u32 slabs = divide_small(left, capacity), pages = slabs * tickets.width();
+  const u32 first = tickets.last_slab() + tickets.width() - pages;
+#pragma unroll 1
+  for (u32 page = lane_id(); page < pages; page += warp_lanes) unformat_page(heap, first + page);
+  sync_lanes(all_lanes);
+  if (lane_id() == 0 && pages != 0) return_pages(heap, {first, pages});
+  if (lane_id() == 1) return_tickets(heap, size_class, tickets, left - slabs * capacity);
+  leave_gate(heap, all_lanes, gate);
 }
 
-CUHEAP_OUTLINED void release_around(BareLayout bare, const void *address) {
-  const Layout heap = bare;
-  release(heap, block_around(heap, Place(heap, address)).start, BadFree::ignore);
+// The first warps of the grid take a cursor each.
+CUHEAP_DEVICE void flush_each_cursor(Layout heap) {
+#pragma unroll 1
+  for (u32 i = grid_thread() / warp_lanes; i < cursor_count(heap); i += gridDim.x * pack_warps) {
+    const u32 stripe = i / class_count, size_class = i % class_count;
+    const Tickets tickets = {shuffle(all_lanes, load(cursor_of(heap, stripe, size_class)), 0)};
+    if (tickets.left() > 0) flush_together(heap, stripe, size_class, tickets);
+  }
 }
 
 // Called by a whole warp. Frees the blocks that the lanes' pointers lie in. A block that two rows
 // share is freed by one of them, and is no bad free of the other's.
 CUHEAP_DEVICE void release_rows(Layout heap, u64 pointer) {
-  const void *const source = reinterpret_cast<void *>(pointer);
+  const void *start = reinterpret_cast<void *>(pointer);
+  Place place(heap, start);
   // Nearly every row is the start of a slot.
-  const Place place(heap, source);
-  const bool is_start = place.shape.is_slab() && place.byte == 0;
-  release(heap, is_start ? source : nullptr, BadFree::ignore);
-  if (source != nullptr && !is_start) release_around(heap, source);
+  if (start != nullptr && !place.starts_slot()) {
+    start = block_around(heap, place).start;
+    place = Place(heap, start);
+  }
+  sync_lanes(all_lanes);
+  release(heap, start, place, Freer::packer);
 }
 
 constexpr u32 max_columns = 8;
@@ -66,47 +81,46 @@ struct FreedColumn {
 };
 
 struct Freeing {
-  FreedColumn columns[max_columns];
   u32 count;
   u32 keep_faults;
+  FreedColumn columns[max_columns];
 };
 
-// Frees the rows of all the columns, or of none. The first thread blocks flush the cursors, and the
-// last take the first rows, so that with few rows none does both.
+// Frees the rows of all the columns, or of none. Unlike other steps it needs one exact grid, since
+// loops would make it save registers: a warp for each cursor, and then a thread for each row of
+// each column, all rounded up to thread blocks.
 CUHEAP_DEVICE void free_rows(Layout heap, const Freeing &job) {
-  bool is_packed = true;
-  for (u32 i = 0; i < job.count; ++i)
-    is_packed &= job.columns[i].outcome == nullptr || job.columns[i].outcome->status == packed;
-  if (!is_packed) {
-    Outcome *const outcome = grid_thread() < job.count ? job.columns[threadIdx.x].outcome : nullptr;
-    if (outcome != nullptr && outcome->status == packed) outcome->status = other_column;
-    return;
-  }
-  if (!job.keep_faults) clear_faults(heap);
-  // Slabs that only a cursor keeps would otherwise cut up the runs that the next job's spans need.
-  flush_each_cursor(heap);
-  for (u32 i = 0; i < job.count; ++i) {
-    const FreedColumn &column = job.columns[i];
-    const auto pointer_of = [&](u64 row) {
-      return row < column.rows ? column.pointers.get<u64>(row) : 0;
-    };
-    u64 row = u64(gridDim.x - 1 - blockIdx.x) * pack_threads + threadIdx.x;
-    // Each load is under way during the free before it.
-    for (u64 next = pointer_of(row); row < pad(column.rows, warp_lanes - 1);
-         row += grid_threads()) {
-      const u64 pointer = next;
-      next = pointer_of(row + grid_threads());
-      sync_lanes(all_lanes);
-      // Sources that were overwritten since their delivery could name blocks that nobody has a copy
-      // of. Leaving the delivered ones live loses nothing.
-      if (column.seals == nullptr || seal_of(pointer) == column.seals[row / warp_lanes])
-        release_rows(heap, pointer);
-    }
+  const u32 flushers = (cursor_count(heap) + pack_warps - 1) / pack_warps;
+  // The copy has left the last rows in the cache, so they go first.
+  u32 index = 0, block = gridDim.x - 1 - blockIdx.x;
+#pragma unroll 1
+  for (; index + 1 < job.count && u64(block) * pack_threads >= job.columns[index].rows; ++index)
+    block -= u32(pad(job.columns[index].rows, pack_threads - 1) / pack_threads);
+  const FreedColumn &column = job.columns[index];
+  const u64 row = u64(block) * pack_threads + threadIdx.x;
+  const bool has_row = blockIdx.x >= flushers && row < column.rows;
+  const u64 pointer = has_row ? column.pointers.get<u64>(row) : 0;
+  // Frees empty the SM's cache, so one thread looks at each outcome for all.
+  Outcome *const outcome = threadIdx.x < job.count ? job.columns[threadIdx.x].outcome : nullptr;
+  const Status status = outcome != nullptr ? load_global(&outcome->status) : packed;
+  if (any_thread(status != packed)) {
+    if (blockIdx.x == 0 && outcome != nullptr && status == packed) outcome->status = other_column;
+  } else if (blockIdx.x < flushers) {
+    if (!job.keep_faults) clear_faults(heap);
+    // Slabs that only a cursor keeps would otherwise cut up the runs that the next job's spans
+    // need.
+    flush_each_cursor(heap);
+  } else if (any_lane(all_lanes, has_row)) {
+    // Sources that were overwritten since their delivery could name blocks that nobody has a copy
+    // of. Leaving the delivered ones live loses nothing.
+    if (column.seals == nullptr || seal_of(pointer) == column.seals[row / warp_lanes])
+      release_rows(heap, pointer);
   }
 }
 
-// Frees every block. It also formats records that are all zeros, but for the present pages.
-CUHEAP_DEVICE void wipe(Layout heap) {
+// Frees every block, none of which lies beyond the first `pages`. It also formats records that are
+// all zeros, but for the present pages.
+CUHEAP_DEVICE void wipe(Layout heap, u32 pages) {
   const auto clear_all_but_words = [&](u32 page, PageState state) {
     if (state.bits == 0) return true;
     *page_state(heap, page) = 0;
@@ -114,7 +128,7 @@ CUHEAP_DEVICE void wipe(Layout heap) {
       *page_shape(heap, page + i) = 0;
     return !is_opened(heap, page, state);
   };
-  for_each_page(heap, recorded_pages(heap), clear_all_but_words, [&](u32 page, PageState state) {
+  for_each_page(heap, pages, clear_all_but_words, [&](u32 page, PageState state) {
     const Slab slab = slab_of(heap, page, state);
     for (u32 word = lane_id(); word < slab_words(heap, state); word += warp_lanes)
       *slab.word(word) = 0;

@@ -7,8 +7,6 @@
 namespace cuheap {
 namespace detail {
 
-// Granules that each lane loads before it stores any, to keep enough bytes in flight.
-constexpr u32 copy_batch = 2;
 constexpr u32 line_bytes = 128;
 constexpr u32 warp_bytes = warp_lanes * granule_bytes;
 // Warps take tiles of the values in turn, so that the chip works on one stretch of memory at a
@@ -19,7 +17,9 @@ constexpr u32 max_tile_bytes = 16 << 10;
 // `before`.
 template <class Visit> CUHEAP_DEVICE void for_each_tile(u64 from, u64 before, Visit visit) {
   const u32 warps = gridDim.x * pack_warps;
-  const u32 most = smaller<u64>(pad((before - from) / warps + 1, warp_bytes - 1), max_tile_bytes);
+  // The tiles are of such a size that each warp gets as many.
+  const u64 share = u64(double(before - from) / warps) + 1;
+  const u32 most = pad(u32(double(share) / (share / max_tile_bytes + 1)) + 1, warp_bytes - 1);
   for (u64 tile = from + grid_thread() / warp_lanes * most; tile < before;
        tile += u64(warps) * most)
     visit(tile, u32(smaller<u64>(before - tile, most)));
@@ -39,12 +39,19 @@ CUHEAP_DEVICE u32 lane_that_covers(u32 end, u32 position) {
 struct Trusting {
   static constexpr bool wary = false;
   CUHEAP_DEVICE bool may_load(const uint4 *) const { return true; }
+  CUHEAP_DEVICE uint4 load(const uint4 *at) const { return load_granule(at); }
+};
+
+// For a kernel that also frees the blocks.
+struct Wiping : Trusting {
+  CUHEAP_DEVICE uint4 load(const uint4 *at) const { return load_freed_granule(at); }
 };
 
 struct Wary {
   static constexpr bool wary = true;
   Layout heap;
   CUHEAP_DEVICE bool may_load(const uint4 *at) const { return has_memory(heap, at); }
+  CUHEAP_DEVICE uint4 load(const uint4 *at) const { return load_granule(at); }
 };
 
 // Bytes `begin` to `end` of one output granule, whose byte 0 would lie at `address`.
@@ -56,9 +63,9 @@ public:
     const uint4 *const aligned = reinterpret_cast<const uint4 *>(address - skip_);
     low_ = high_ = make_uint4(0, 0, 0, 0);
     if (begin < end && skip_ + begin < granule_bytes && trust.may_load(aligned))
-      low_ = load_granule(aligned);
+      low_ = trust.load(aligned);
     if (begin < end && skip_ + end > granule_bytes && trust.may_load(aligned + 1))
-      high_ = load_granule(aligned + 1);
+      high_ = trust.load(aligned + 1);
   }
 
   // The granule `first` is to start at byte `begin`, which is not zero.
@@ -68,43 +75,37 @@ public:
     return piece;
   }
 
-  // The same bytes, in their places, with zeros around them.
-  CUHEAP_DEVICE uint4 bytes(u32 begin, u32 end) const {
-    uint4 out = low_;
-    if (skip_ != 0) {
-      u32 w[] = {low_.x, low_.y, low_.z, low_.w, high_.x, high_.y, high_.z, high_.w};
+  // The bytes that were asked for are in their places. The others mean nothing.
+  CUHEAP_DEVICE uint4 whole() const {
+    if (skip_ == 0) return low_;
+    u32 w[] = {low_.x, low_.y, low_.z, low_.w, high_.x, high_.y, high_.z, high_.w};
 #pragma unroll
-      for (u32 i = 0; i < 6; ++i) w[i] = skip_ & 8 ? w[i + 2] : w[i];
+    for (u32 i = 0; i < 6; ++i) w[i] = skip_ & 8 ? w[i + 2] : w[i];
 #pragma unroll
-      for (u32 i = 0; i < 5; ++i) w[i] = skip_ & 4 ? w[i + 1] : w[i];
-      const u32 bits = skip_ * 8;
-      out = make_uint4(funnel_right(w[0], w[1], bits), funnel_right(w[1], w[2], bits),
-                       funnel_right(w[2], w[3], bits), funnel_right(w[3], w[4], bits));
-    }
-    if (end - begin != granule_bytes) {
-      const u32 keep = (1u << end) - (1u << begin);
-      out = make_uint4(out.x & byte_mask(keep), out.y & byte_mask(keep >> 4),
-                       out.z & byte_mask(keep >> 8), out.w & byte_mask(keep >> 12));
-    }
-    return out;
+    for (u32 i = 0; i < 5; ++i) w[i] = skip_ & 4 ? w[i + 1] : w[i];
+    const u32 bits = skip_ * 8;
+    return make_uint4(funnel_right(w[0], w[1], bits), funnel_right(w[1], w[2], bits),
+                      funnel_right(w[2], w[3], bits), funnel_right(w[3], w[4], bits));
   }
 
 private:
-  // Widens each of the low four bits to a byte.
-  static CUHEAP_DEVICE u32 byte_mask(u32 bits) {
-    return ((bits & 15) * 0x00204081u & 0x01010101u) * 0xff;
-  }
-
   uint4 low_, high_;
   u32 skip_;
 };
 
+// The first `count` bytes of one granule, and the other's from there on.
+CUHEAP_DEVICE uint4 spliced(uint4 first, uint4 rest, u32 count) {
+  const auto word = [&](u32 from_first, u32 from_rest, int place) {
+    const u32 mask = bytes_below(count, place);
+    return (from_first & mask) | (from_rest & ~mask);
+  };
+  return make_uint4(word(first.x, rest.x, 0), word(first.y, rest.y, 1), word(first.z, rest.z, 2),
+                    word(first.w, rest.w, 3));
+}
+
 // Writes nothing beyond `room` bytes.
-CUHEAP_DEVICE void store_granule(u8 *at, uint4 granule, u64 room) {
-  if (room >= granule_bytes) {
-    *reinterpret_cast<uint4 *>(at) = granule;
-    return;
-  }
+CUHEAP_DEVICE void store_granule(u8 *at, uint4 granule, u32 room) {
+  if (room >= granule_bytes) return store_passing(reinterpret_cast<uint4 *>(at), granule);
 #pragma unroll 1
   for (u32 i = 0; i < room; ++i) {
     const u32 word = i < 4 ? granule.x : i < 8 ? granule.y : i < 12 ? granule.z : granule.w;
@@ -112,20 +113,26 @@ CUHEAP_DEVICE void store_granule(u8 *at, uint4 granule, u64 room) {
   }
 }
 
-// The first row that ends after `position`, found by a whole warp. One must exist. The first probes
-// surround `guess`.
+// The first row that ends after `position`, found by a whole warp. One must exist. A good `guess`
+// saves round trips.
 CUHEAP_DEVICE u64 find_row(const u64 *ends, u64 rows, u64 position, u64 guess) {
-  u64 low = 0, high = rows - 1; // It is one of these, or between them.
-  u64 first = guess - smaller<u64>(guess, warp_lanes / 2), step = 1;
-  while (low < high) {
-    const u64 probe = first + lane_id() * step;
-    const u32 passed =
-        count_bits(ballot(all_lanes, probe < high && load_constant(ends + probe) <= position));
-    if (passed != 0) low = first + (passed - 1) * step + 1;
-    if (passed != warp_lanes) high = smaller(high, first + passed * step);
-    step = (high - low + warp_lanes - 1) / warp_lanes;
-    first = low + step - 1;
-  }
+  const auto count_passed = [&](u64 probe) {
+    return count_bits(
+        ballot(all_lanes, probe < rows - 1 && load_constant(ends + probe) <= position));
+  };
+  // The first probes lie at doubling distances on both sides of the guess.
+  const auto near = [&](u32 lane) {
+    return lane < 16 ? guess - smaller<u64>(guess, 1u << (15 - lane))
+                     : guess + (1u << (lane - 16)) - 1;
+  };
+  const u32 passed = count_passed(near(lane_id()));
+  // If it is further off, the search starts afresh, with probes that others have put in the cache.
+  const bool is_far = passed % warp_lanes == 0;
+  u64 low = is_far ? 0 : near(passed - 1) + 1;
+  const u64 reach = !is_far ? near(passed) - low : passed == 0 && near(0) == 0 ? 0 : rows;
+#pragma unroll 1
+  for (int shift = reach != 0 ? int(highest_bit(reach)) / 5 * 5 : -1; shift >= 0; shift -= 5)
+    low += u64(count_passed(low + (u64(lane_id() + 1) << shift) - 1)) << shift;
   return low;
 }
 

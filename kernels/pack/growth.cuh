@@ -12,7 +12,7 @@ CUHEAP_DEVICE void add_pages(Layout heap, Run run) {
   const u32 words = page_granules(heap) / 32;
   for (u64 page = grid_thread() / warp_lanes; page < run.pages;
        page += grid_threads() / warp_lanes) {
-    const Slab slab(heap, run.first + u32(page), 1, page_granules(heap));
+    const Slab slab(heap, run.first + u32(page), granule_bytes, page_granules(heap));
     for (u32 word = lane_id(); word < words; word += warp_lanes) *slab.word(word) = 0;
   }
   clear_heads(heap, run.first + u32(grid_thread()), run.first + run.pages, u32(grid_threads()));

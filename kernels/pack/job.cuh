@@ -7,11 +7,10 @@
 #include <cuheap/detail/entry/release_slowly.cuh>
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(pack_threads)
-// The grid is a whole number of such waves.
-#define COPY_KERNEL extern "C" __global__ void __launch_bounds__(pack_threads, 4)
-// For one that mostly waits for atomics, and so needs as many warps as an SM can have. The PTX's
-// target allows 8 thread blocks; where fewer fit, the driver ignores the number.
-#define WAITING_KERNEL extern "C" __global__ void __launch_bounds__(pack_threads, 8)
+// One of which an SM must hold so many thread blocks, since it mostly waits for memory. The PTX's
+// target allows 8; where fewer fit, the driver ignores the number. A kernel that has to spill
+// registers for that is far slower. `core/heap/kernels.rs` sizes the grids to match.
+#define DENSE_KERNEL(blocks) extern "C" __global__ void __launch_bounds__(pack_threads, blocks)
 
 namespace cuheap {
 namespace detail {
@@ -55,12 +54,14 @@ struct Census {
   FaultCounts faults;
 };
 
-// What one thread block found in its share of the rows, or of the pages.
-struct Partial {
-  u64 bytes;
-  u64 blocks;
-  u64 flaw;   // Twice the first bad row, plus one if only its length is wrong. Else `no_row`.
-  u64 ragged; // Not zero if some block needs padding.
+// What is found in a thread block's share of the rows, or of the pages. Each has an array, with a
+// word for each thread block.
+enum Partial : u32 {
+  chunk_bytes,
+  chunk_blocks,
+  chunk_flaw,   // Twice the first bad row, plus one if only its length is wrong. Else `no_row`.
+  chunk_ragged, // Only the first is used. It is not zero if any block needs padding.
+  partial_count
 };
 
 // The live blocks up to and including a page, and their padded bytes.
@@ -107,7 +108,7 @@ struct Job {
   u64 byte_capacity;
   u64 first_byte;     // A copy to the host starts here.
   PageEnd *page_ends; // Scratch.
-  Partial *partials;
+  u64 *partials;
   Outcome *outcome;
   u64 *ragged; // Null, or where to say whether some block needs padding.
   u32 *seals;  // Null, or for each 32 rows the `seal_of` their sources when they were delivered.
@@ -117,6 +118,9 @@ struct Job {
   u16 length_bytes; // The size of one length.
 };
 
+CUHEAP_DEVICE u64 *partials(const Job &job, Partial which) {
+  return job.partials + which * gridDim.x;
+}
 CUHEAP_DEVICE u64 padding(const Job &job) { return job.all_blocks ? granule_bytes - 1 : 0; }
 CUHEAP_DEVICE u64 pad(u64 bytes, u64 mask) { return (bytes + mask) & ~mask; }
 

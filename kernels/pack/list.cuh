@@ -37,7 +37,7 @@ CUHEAP_DEVICE u32 slab_words(Layout heap, PageState state) {
 }
 
 CUHEAP_DEVICE Slab slab_of(Layout heap, u32 page, PageState state) {
-  return Slab(heap, page, slot_granules(state.size_class() & 63), slab_slots(heap, state));
+  return Slab(heap, page, slot_bytes(state.size_class() & 63), slab_slots(heap, state));
 }
 
 // Only the low half of the word is loaded.
@@ -78,84 +78,108 @@ template <class Visit> CUHEAP_DEVICE void for_each_used_page(Layout heap, Visit 
       heap, recorded_pages(heap), [](u32, PageState state) { return state.bits == 0; }, visit);
 }
 
-// What one warp walks of the slab or span that starts at `page`: all of it, or if it `is_shared`
-// its own share of the words, as do the other warps of its thread block.
+// What one warp walks at once: a span, or some words of a slab.
 struct Part {
   u32 page;
   PageState state;
-  bool is_shared;
+  u32 index;
 };
 
-// One warp would take long over a slab with more words, and the others would have too few pages.
-constexpr u32 most_words_alone = 16;
+constexpr u32 part_words = 8;
 
-// Has some whole warp call `visit(part)` for each part of the first `pages` that are opened, and
-// one lane `skip(page)` for the other pages.
-template <class Visit, class Skip>
-CUHEAP_DEVICE void for_each_part(Layout heap, u32 pages, Visit visit, Skip skip) {
-  const auto is_shared = [&](PageState state) {
-    return slab_words(heap, state) > most_words_alone;
-  };
-  for (u32 base = blockIdx.x; base < pages; base += gridDim.x * warp_lanes) {
-    const u32 page = base + lane_id() * gridDim.x;
-    const u32 state = page < pages ? u32(page_use(heap, page).bits) : 0;
-    const bool is_wanted = is_shared({state}) && is_opened(heap, page, {state});
-    for (u32 left = ballot(all_lanes, is_wanted); left != 0; left &= left - 1)
-      visit(Part{base + lowest_bit(left) * gridDim.x,
-                 {shuffle(all_lanes, state, lowest_bit(left))},
-                 true});
-  }
-  const auto is_done = [&](u32 page, PageState state) {
-    if (is_opened(heap, page, state)) return is_shared(state);
-    return skip(page), true;
-  };
-  for_each_page(heap, pages, is_done,
-                [&](u32 page, PageState state) { visit(Part{page, state, false}); });
+CUHEAP_DEVICE u32 part_count(Layout heap, PageState state) {
+  return state.starts_span() ? 1 : (slab_words(heap, state) + part_words - 1) / part_words;
 }
 
-// Has all lanes of a warp call `visit(block)` together, for the raw blocks of a part. They come in
-// address order, and a lane that has none gets null.
+// Inlined for each word of a part, it would slow the walk of every heap.
+CUHEAP_OUTLINED Block checked_block_within(Block raw) { return labelled_block(raw); }
+
+// A block of a part. It starts `offset` bytes into the part's first page. Those of slabs need only
+// 32 bits, which halves the work.
+template <class Size> struct Found {
+  bool is_live;
+  Size offset, size;
+
+  CUHEAP_DEVICE Block in(Layout heap, Part part) const {
+    return is_live ? Block{page_start(heap, part.page) + offset, size} : Block{nullptr, 0};
+  }
+
+  // For a raw block, the one that `malloc` returned.
+  CUHEAP_DEVICE Found within(Layout heap, Part part) const {
+    if (!is_checked(heap)) return *this;
+    const Block block = checked_block_within(in(heap, part));
+    return {block.start != nullptr,
+            Size(arena_offset(heap, block.start) - u64(part.page) * page_bytes(heap)),
+            Size(block.size)};
+  }
+};
+
+// Has all lanes of a warp call `visit(found)` together, for the raw blocks of a part, in address
+// order.
 template <class Visit> CUHEAP_DEVICE void for_each_raw_block(Layout heap, Part part, Visit visit) {
-  const u32 page = part.page;
-  const PageState state = part.state;
-  constexpr u32 batch = 8; // The sizes that a lane loads at once.
-  if (state.starts_span())
-    visit(lane_id() == 0 ? Block{page_start(heap, page), *span_size(heap, page)}
-                         : Block{nullptr, 0});
-  const u32 granules = slot_granules(state.size_class() & 63), words = slab_words(heap, state);
-  const u32 share = part.is_shared ? (words + pack_warps - 1) / pack_warps : words;
-  const u32 begin = part.is_shared ? threadIdx.x / warp_lanes * share : 0,
-            end = smaller(begin + share, words);
-  const Slab slab = slab_of(heap, page, state);
-  const auto word_at = [&](u32 word) { return word < end ? load_live_bits(slab, word) : 0; };
-  u32 next = word_at(begin + lane_id());
-  for (u32 base = begin; base < end; base += warp_lanes) {
-    const u32 mine = next;
-    next = word_at(base + warp_lanes + lane_id());
-    const u32 in_use = ballot(all_lanes, mine != 0);
-#pragma unroll 1
-    for (u32 first = 0; first < warp_lanes && in_use >> first != 0; first += batch) {
-      constexpr u32 dead = ~0u;
-      const u32 slot = (base + first) * 32 + lane_id();
-      u32 sizes[batch];
+  if (part.state.starts_span())
+    return visit(Found<u64>{lane_id() == 0, 0, *span_size(heap, part.page)});
+  const u32 bytes = slot_bytes(part.state.size_class()), last = slab_slots(heap, part.state) - 1;
+  const u32 word = part.index * part_words + lane_id(),
+            slot = part.index * part_words * 32 + lane_id();
+  const Slab slab = slab_of(heap, part.page, part.state);
+  const u32 mine = lane_id() < part_words && word * 32 <= last ? load_live_bits(slab, word) : 0;
+  // The loads do not wait for the bits.
+  u32 sizes[part_words];
 #pragma unroll
-      for (u32 i = 0; i < batch; ++i) {
-        const bool is_live = shuffle(all_lanes, mine, first + i) >> lane_id() & 1;
-        sizes[i] = is_live ? slab.recorded_size(slot + i * 32) : dead;
-      }
+  for (u32 i = 0; i < part_words; ++i) sizes[i] = slab.recorded_size(smaller(slot + i * 32, last));
 #pragma unroll
-      for (u32 i = 0; i < batch; ++i) {
-        if ((in_use >> (first + i) & 1) == 0) continue;
-        visit(sizes[i] != dead ? Block{slot_start(heap, page, granules, slot + i * 32), sizes[i]}
-                               : Block{nullptr, 0});
-      }
-    }
+  for (u32 i = 0; i < part_words; ++i) {
+    const u32 live = shuffle(all_lanes, mine, i);
+    if (live != 0) visit(Found<u32>{(live & own_lane()) != 0, (slot + i * 32) * bytes, sizes[i]});
   }
 }
 
-// The same for the live blocks, as `malloc` returned them.
-template <class Visit> CUHEAP_DEVICE void for_each_block_of(Layout heap, Part part, Visit visit) {
-  for_each_raw_block(heap, part, [&](Block raw) { visit(block_within(heap, raw)); });
+// Spreads the parts of the first `pages` over the grid. In each round a thread has one page, and
+// says whether it `is_wanted(page, state)`. Some whole warp then calls `visit(part, thread)` for
+// each part of those, and last the thread calls `finish(page)`.
+template <class IsWanted, class Visit, class Finish>
+CUHEAP_DEVICE void for_each_part(Layout heap, u32 pages, IsWanted is_wanted, Visit visit,
+                                 Finish finish) {
+  __shared__ u32 states[pack_threads];
+#pragma unroll 1
+  for (u32 base = blockIdx.x; base < pages; base += gridDim.x * pack_threads) {
+    // Neighbouring pages go to different thread blocks, since those in use lie close together.
+    const u32 page = base + threadIdx.x * gridDim.x;
+    const PageState own = page < pages ? page_use(heap, page) : PageState{0};
+    states[threadIdx.x] = page < pages && is_wanted(page, own) ? u32(own.bits) : 0;
+    sync_thread_block();
+    // The warps take the parts in turn.
+    u32 turn = threadIdx.x / warp_lanes;
+#pragma unroll 1
+    for (u32 first = 0; first < pack_threads && base + first * gridDim.x < pages;
+         first += warp_lanes) {
+      const u32 state = states[first + lane_id()],
+                parts = state != 0 ? part_count(heap, {state}) : 0;
+      const u32 counted = scan_warp(parts, Add()),
+                all = shuffle(all_lanes, counted, warp_lanes - 1);
+#pragma unroll 1
+      for (; turn < all; turn += pack_warps) {
+        const u32 lane = count_bits(ballot(all_lanes, counted <= turn));
+        visit(Part{base + (first + lane) * gridDim.x,
+                   {shuffle(all_lanes, state, lane)},
+                   turn - shuffle(all_lanes, counted - parts, lane)},
+              first + lane);
+      }
+      turn -= all;
+    }
+    sync_thread_block();
+    if (page < pages) finish(page);
+  }
+}
+
+// Has some whole warp call `visit(part, found)` for every raw block of the heap.
+template <class Visit> CUHEAP_DEVICE void for_each_raw_block(Layout heap, Visit visit) {
+  for_each_part(
+      heap, recorded_pages(heap),
+      [&](u32 page, PageState state) { return is_opened(heap, page, state); },
+      [&](Part part, u32) { for_each_raw_block(heap, part, [&](auto raw) { visit(part, raw); }); },
+      [](u32) {});
 }
 
 } // namespace detail

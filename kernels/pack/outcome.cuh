@@ -14,18 +14,24 @@ CUHEAP_DEVICE FaultCounts read_faults(Layout heap) {
   if (log.any_failure == 0) return faults;
   const Stripe *const stripe =
       threadIdx.x <= heap.stripe_mask ? stripe_at(heap, threadIdx.x) : nullptr;
-  faults.failed_requests = scan_thread_block(stripe ? stripe->failed_requests : 0, Add()).total;
-  faults.failed_bytes = scan_thread_block(stripe ? stripe->failed_bytes : 0, [](u64 a, u64 b) {
-                          return a + b < a ? ~0ull : a + b;
-                        }).total;
+  faults.failed_requests = sum_thread_block(stripe ? stripe->failed_requests : 0);
+  faults.failed_bytes = reduce_thread_block(stripe ? stripe->failed_bytes : 0,
+                                            [](u64 a, u64 b) { return a + b < a ? ~0ull : a + b; });
   if (log.failed_bytes_overflowed) faults.failed_bytes = ~0ull;
   return faults;
 }
 
-// Called by a whole thread block. `flaw` is as in `Partial`.
-CUHEAP_DEVICE void decide(Layout heap, const Job &job, u64 rows, u64 flaw) {
-  const u64 bytes = sum_partials(job.partials, &Partial::bytes, gridDim.x);
+// Called by a whole thread block, once every chunk has been measured or counted.
+CUHEAP_DEVICE void decide(Layout heap, const Job &job, bool all_blocks) {
+  const u64 *const others = partials(job, all_blocks ? chunk_blocks : chunk_flaw);
+  u64 bytes = 0, blocks = 0, flaw = no_row;
+#pragma unroll 4
+  for (u32 i = threadIdx.x; i < gridDim.x; i += pack_threads)
+    bytes += partials(job, chunk_bytes)[i], blocks += others[i], flaw = smaller(flaw, others[i]);
   const FaultCounts faults = read_faults(heap);
+  bytes = sum_thread_block(bytes);
+  const u64 rows = all_blocks ? sum_thread_block(blocks) : job.rows;
+  flaw = all_blocks ? no_row : reduce_thread_block(flaw, Least());
   if (threadIdx.x != 0) return;
   const Status status = faults.failed_requests != 0 && !job.allow_partial ? out_of_memory
                         : flaw != no_row ? (flaw % 2 == 0 ? bad_row : long_row)
@@ -39,14 +45,13 @@ CUHEAP_DEVICE void decide(Layout heap, const Job &job, u64 rows, u64 flaw) {
 // `census` starts out zeroed.
 CUHEAP_DEVICE void take_census(Layout heap, Census *census) {
   u64 blocks = 0, bytes = 0;
-  for_each_used_page(heap, [&](u32 page, PageState state) {
-    for_each_block_of(heap, {page, state, false}, [&](Block block) {
-      blocks += block.start != nullptr;
-      bytes += block.size;
-    });
+  for_each_raw_block(heap, [&](Part part, auto raw) {
+    const Block block = raw.within(heap, part).in(heap, part);
+    blocks += block.start != nullptr;
+    bytes += block.size;
   });
-  blocks = scan_thread_block(blocks, Add()).total;
-  bytes = scan_thread_block(bytes, Add()).total;
+  blocks = sum_thread_block(blocks);
+  bytes = sum_thread_block(bytes);
   if (threadIdx.x == 0 && blocks != 0) {
     post_add(&census->live_blocks, blocks);
     post_add(&census->live_bytes, bytes);

@@ -25,13 +25,13 @@ struct Adoption {
 
 // Called by a whole warp. All the slab's slots are holes, but its room leaves out the blocks.
 CUHEAP_DEVICE void adopt_slab(Layout heap, Adopted it, u32 stripe) {
-  const u32 size_class = class_for(it.slot_bytes), granules = slot_granules(size_class);
+  const u32 size_class = class_for(it.slot_bytes), bytes = slot_bytes(size_class);
   const u32 capacity = slab_capacity(heap, size_class, it.pages);
-  const Slab slab(heap, it.first, granules, capacity);
+  const Slab slab(heap, it.first, bytes, capacity);
   for (u32 slot = lane_id() * 32; slot < capacity; slot += warp_lanes * 32)
     *slab.word(slot / 32) = as_issued(slot_bits(slot, smaller(capacity - slot, 32u)));
   if (lane_id() < it.pages)
-    *page_shape(heap, it.first + lane_id()) = PageShape::of(granules, capacity, lane_id()).bits;
+    *page_shape(heap, it.first + lane_id()) = PageShape::of(bytes, capacity, lane_id()).bits;
   if (lane_id() != 0) return;
   const PageState state = {PageState::slab(size_class, it.pages, stripe) +
                            PageState::room_for(capacity - it.blocks)};
@@ -106,7 +106,7 @@ CUHEAP_DEVICE void add_checksum(const Summed &job) {
         (job.words[i] ^ (job.first_index + i + 1) * 0x9e3779b97f4a7c15ull) * 0xbf58476d1ce4e5b9ull;
     sum += (mixed ^ mixed >> 32) * 0x94d049bb133111ebull;
   }
-  sum = scan_thread_block(sum, Add()).total;
+  sum = sum_thread_block(sum);
   if (threadIdx.x == 0) post_add(job.sum, sum);
 }
 

@@ -24,7 +24,8 @@ CUHEAP_DEVICE void count_room(Layout heap, const RoomQuery &job) {
     *job.count = 0;
     return;
   }
-  const u32 size_class = class_for_request(heap, size, granule_bytes);
+  const u32 align_shift = is_checked(heap) ? raw_align_shift(granule_shift) : granule_shift;
+  const u32 size_class = class_for_request(heap, size, align_shift);
   const PoolView view = view_pool(heap, all_lanes, false);
   // A run gives narrow slabs or spans of `unit` pages, with `each` blocks. While pages are
   // plentiful, it may give wide slabs instead.
@@ -38,7 +39,9 @@ CUHEAP_DEVICE void count_room(Layout heap, const RoomQuery &job) {
   u64 sure = 0, gain = 0, lowest = ~0ull;
   for (u32 page = threadIdx.x; page < reached_pages(heap); page += pack_threads) {
     const PageState state = {*page_state(heap, page)};
-    if (state.starts_slab() && state.size_class() >= size_class) sure += state.room();
+    if (state.starts_slab() && state.size_class() >= size_class &&
+        is_aligned(heap, state.size_class(), align_shift))
+      sure += state.room();
   }
   const u32 share = (set_words(heap) / 4 + pack_threads - 1) / pack_threads * 256;
   const u32 from = smaller(threadIdx.x * share, heap.pages);
@@ -52,9 +55,9 @@ CUHEAP_DEVICE void count_room(Layout heap, const RoomQuery &job) {
         larger(u64(slabs) * slab_capacity(heap, size_class, width) + rest * each, narrow) - narrow;
     return false;
   });
-  sure = scan_thread_block(sure, Add()).total;
-  gain = scan_thread_block(gain, Add()).total;
-  lowest = scan_thread_block(lowest, Least()).total;
+  sure = sum_thread_block(sure);
+  gain = sum_thread_block(gain);
+  lowest = reduce_thread_block(lowest, Least());
   if (threadIdx.x != 0) return;
 
   if (lowest != ~0ull) {

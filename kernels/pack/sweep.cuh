@@ -8,11 +8,9 @@ namespace detail {
 
 // Checks the paint of every block, live or held back.
 CUHEAP_DEVICE void check_blocks(Layout heap) {
-  for_each_used_page(heap, [&](u32 page, PageState state) {
-    for_each_raw_block(heap, {page, state, false}, [&](Block raw) {
-      if (raw.start != nullptr) cuheap_check_block(heap, raw.start, false);
-      sync_lanes(all_lanes);
-    });
+  for_each_raw_block(heap, [&](Part part, auto raw) {
+    if (raw.is_live) cuheap_check_block(heap, raw.in(heap, part).start, false);
+    sync_lanes(all_lanes);
   });
   if (blockIdx.x == 0 && threadIdx.x < warp_lanes && heap.control->checks.value.is_closed != 0) {
     sync_lanes(all_lanes);

@@ -56,6 +56,9 @@ CUHEAP_DEVICE void allocate_rows(Layout heap, const Upload &job) {
   }
 }
 
+// Granules that each lane loads before it stores any, to keep enough bytes in flight.
+constexpr u32 fill_batch = 2;
+
 // Called by a whole warp. Copies what 32 rows have in a tile, and gives the position at which the
 // last one ends.
 CUHEAP_DEVICE u64 fill_window(const Upload &job, u64 first_row, u64 tile, u32 tile_bytes) {
@@ -74,12 +77,12 @@ CUHEAP_DEVICE u64 fill_window(const Upload &job, u64 first_row, u64 tile, u32 ti
   const u32 shift = begin - (counted - own) * granule_bytes;
   const u64 origin = block + (tile - start);
 
-  for (u32 base = 0; base < count; base += copy_batch * warp_lanes) {
-    Piece pieces[copy_batch];
-    u64 targets[copy_batch];
-    u32 sizes[copy_batch];
+  for (u32 base = 0; base < count; base += fill_batch * warp_lanes) {
+    Piece pieces[fill_batch];
+    u64 targets[fill_batch];
+    u32 sizes[fill_batch];
 #pragma unroll
-    for (u32 i = 0; i < copy_batch; ++i) {
+    for (u32 i = 0; i < fill_batch; ++i) {
       const u32 number = base + i * warp_lanes + lane_id(),
                 owner = lane_that_covers(counted, number);
       const u32 position = shuffle(all_lanes, shift, owner) + number * granule_bytes;
@@ -89,8 +92,8 @@ CUHEAP_DEVICE u64 fill_window(const Upload &job, u64 first_row, u64 tile, u32 ti
       pieces[i].read(Trusting(), reinterpret_cast<u64>(job.values) + tile + position, 0, sizes[i]);
     }
 #pragma unroll
-    for (u32 i = 0; i < copy_batch; ++i)
-      store_granule(reinterpret_cast<u8 *>(targets[i]), pieces[i].bytes(0, sizes[i]), sizes[i]);
+    for (u32 i = 0; i < fill_batch; ++i)
+      store_granule(reinterpret_cast<u8 *>(targets[i]), pieces[i].whole(), sizes[i]);
   }
   return shuffle(all_lanes, end, warp_lanes - 1);
 }

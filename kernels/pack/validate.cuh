@@ -104,7 +104,7 @@ CUHEAP_DEVICE void audit_extent(Layout heap, const Audited &job, u32 first, Page
     post_add(&job.claims[page].holders, 1u);
     const u32 slots = slab_slots(heap, state);
     const u32 shape =
-        slots == 0 ? 0 : PageShape::of(slot_granules(state.size_class()), slots, behind).bits;
+        slots == 0 ? 0 : PageShape::of(slot_bytes(state.size_class()), slots, behind).bits;
     require(job, *page_shape(heap, page) == shape, flaw, first);
     if (behind == 0) continue;
     require(job, *page_state(heap, page) == 0, flaw, first);
@@ -171,7 +171,7 @@ CUHEAP_DEVICE void audit_page(Layout heap, const Audited &job, u32 page) {
   // The words in the head, and then those in the slot table. There, an elastic heap clears only the
   // pairs that a slab has.
   for (u32 place = 0; place < 1u + is_present; ++place) {
-    const Slab unused(heap, page, 1, place * page_granules(heap));
+    const Slab unused(heap, page, granule_bytes, place * page_granules(heap));
     const bool is_used =
         state.starts_slab() && slab_of(heap, page, state).word(0) == unused.word(0);
     u32 words = place == 0 ? 2 : page_granules(heap) / 32;

@@ -15,7 +15,7 @@ pub const SET_COUNT: u64 = POOL_SET + 4;
 /// A heap has fewer.
 pub const MAX_PAGES: u64 = 1 << 23;
 /// It starts with the address of the mailbox.
-pub const CONTROL_BYTES: u64 = 13 * 128;
+pub const CONTROL_BYTES: u64 = 14 * 128;
 /// Where its `Checks` are.
 pub const CHECKS_AT: u64 = 128;
 /// Where its count of the pages that have memory is.
@@ -130,12 +130,12 @@ impl Layout {
         u64::from(self.pages) * 32
     }
 
-    /// The threads for the step that frees rows. It flushes the cursors too, in thread blocks of their own.
-    pub fn row_freers(&self, rows: u64) -> u64 {
-        rows + self.cursors().next_multiple_of(PACK_THREADS.into())
+    /// The threads for flushing: a warp for each cursor, in whole thread blocks.
+    pub fn flushers(&self) -> u64 {
+        (self.cursors() * 32).next_multiple_of(PACK_THREADS.into())
     }
 
-    pub fn cursors(&self) -> u64 {
+    fn cursors(&self) -> u64 {
         (u64::from(self.stripe_mask) + 1) * CLASS_COUNT
     }
 

@@ -164,10 +164,12 @@ CUHEAP_ROUNDS void *allocate_in_rounds(const Source &source, u32 lanes, Progress
   return reinterpret_cast<void *>(progress.value);
 }
 
-template <class Source> CUHEAP_INLINE void *allocate(const Source &source, u64 size, u64 align) {
+// `size_class` is the `class_for_request`.
+template <class Source>
+CUHEAP_INLINE void *allocate(const Source &source, u64 size, u32 align_shift, u32 size_class) {
   CUHEAP_ISOLATE(allocate_in_rounds<Source>);
   const Layout &heap = source;
-  const u32 size_class = class_for_request(heap, size, align), lanes = active_lanes();
+  const u32 lanes = active_lanes();
   const Group group = Group::within(lanes, size_class);
   u32 stripe = home_stripe(heap);
   Draw draw = {{Tickets::not_drawn}, 0};
@@ -175,18 +177,17 @@ template <class Source> CUHEAP_INLINE void *allocate(const Source &source, u64 s
     draw = lanes == own_lane() ? draw_alone(heap, stripe, size_class)
                                : draw_at(heap, stripe, size_class, group.count(), no_surplus);
   const auto lacks = [&] { return group.leads() && draw.tickets.left() < int(group.count()); };
-  if (any_lane(lanes, lacks())) {
-    try_other_stripes(heap, kept_apart(lanes), group, size_class, no_surplus, stripe, draw);
-    if (any_lane(kept_apart(lanes), lacks()))
-      return allocate_in_rounds(copy_of(source), kept_apart(lanes),
-                                {size, Request::of(size_class, align)}, stripe, group, draw);
+  if (!any_lane(lanes, lacks())) {
+    sync_lanes(lanes);
+    const Tickets tickets = {shuffle(lanes, draw.tickets.bits, group.leader())};
+    void *const block =
+        redeem_ticket(heap, size_class, tickets, group.rank(), group.count(), u32(size));
+    sync_lanes(lanes);
+    return block;
   }
-  sync_lanes(lanes);
-  const Tickets tickets = {shuffle(lanes, draw.tickets.bits, group.leader())};
-  void *const block =
-      redeem_ticket(heap, size_class, tickets, group.rank(), group.count(), u32(size));
-  sync_lanes(lanes);
-  return block;
+  try_other_stripes(heap, kept_apart(lanes), group, size_class, no_surplus, stripe, draw);
+  return allocate_in_rounds(copy_of(source), kept_apart(lanes),
+                            {size, Request::of(size_class, align_shift)}, stripe, group, draw);
 }
 
 } // namespace detail

@@ -1,7 +1,7 @@
 // What a checked heap does around `allocate` and `release`.
 //
 // A freed block is painted and held back in a cell, so that a late write to it still shows. It is
-// checked and released when another block takes its cell. Held blocks must not cause a null, so a
+// checked and released when a later block takes its cell. Held blocks must not cause a null, so a
 // survey first empties the cells and closes them. They open again once the heap has room to spare.
 #pragma once
 
@@ -20,29 +20,51 @@ CUHEAP_SLOW_PATH void *cuheap_dress_block(PassedLayout passed, void *start, u32 
   const Label label = Label::of_this_thread(heap, lead_shift);
   Block block = {nullptr, 0};
   if (start != nullptr) {
-    const Block raw = raw_block_at(heap, start);
-    block = label.block_in(raw);
-    unpoison(raw.start, guard_end(block) - raw.start);
-    label.write(raw.start);
+    block = label.block_in(raw_block_at(heap, start));
+    unpoison(start, sector_end(block) - static_cast<u8 *>(start));
   }
   sync_lanes(lanes);
-  paint_blocks(lanes, block, fresh_paint);
+  paint_new_blocks(lanes, block);
+  sync_lanes(lanes);
+  if (start != nullptr) label.write(static_cast<u8 *>(start));
   sync_lanes(lanes);
   return block.start;
 }
 
-CUHEAP_SLOW_PATH const u8 *cuheap_mark_freed(PassedLayout passed, const void *address) {
+// Marks a block as freed. Of two lanes that try at once, only one succeeds.
+CUHEAP_INLINE bool invert_seal(u8 *raw, Label label) {
+  return compare_exchange(&reinterpret_cast<Label *>(raw)->seal, label.seal, ~label.seal) ==
+         label.seal;
+}
+
+CUHEAP_SLOW_PATH Marked cuheap_mark_freed(PassedLayout passed, const void *address) {
   const Layout &heap = passed;
   // Acquire (label): plain loads must not find an older label or guard in this SM's cache.
   fence();
-  if (address == nullptr) return nullptr;
+  const Block raw = raw_block_at(heap, address);
+  // Where the block would lie, so that its label and guards can be read at once.
+  const u64 lead = reinterpret_cast<u64>(address) - reinterpret_cast<u64>(raw.start);
+  if (raw.start == nullptr || lead < 1u << least_lead_shift || lead % granule_bytes != 0 ||
+      lead + tail_bytes > raw.size)
+    return {};
+  const Block block = {raw.start + lead, raw.size - lead - tail_bytes};
+  const Label label = Label::at(raw.start);
+  const bool is_intact = has_guards(block) & (label.seal == label.seal_at(raw.start)) &
+                         (1ull << label.lead_shift() == lead);
+  return is_intact && invert_seal(raw.start, label) ? Marked{raw.start, block} : Marked{};
+}
+
+CUHEAP_SLOW_PATH Marked cuheap_report_free(PassedLayout passed, const void *address) {
+  const Layout &heap = passed;
   Block raw = raw_block_at(heap, address);
-  if (block_within(heap, raw).start == address) {
-    // A label that is damaged stays so, for the check that follows.
+  const Block block = block_within(heap, raw);
+  if (block.start == address) {
+    // A label that is damaged stays so, for the check.
     const Label label = Label::at(raw.start);
-    u32 *const seal = &reinterpret_cast<Label *>(raw.start)->seal;
-    if (!label.is_freed(raw.start) && compare_exchange(seal, label.seal, ~label.seal) == label.seal)
-      return raw.start;
+    if (!label.is_freed(raw.start) && invert_seal(raw.start, label)) {
+      cuheap_check_block(passed, raw.start, true);
+      return {raw.start, block};
+    }
   }
   count_bad_free(heap, address);
   // A block that has been released leaves its label, until its memory is used again.
@@ -54,7 +76,7 @@ CUHEAP_SLOW_PATH const u8 *cuheap_mark_freed(PassedLayout passed, const void *ad
   if (raw.start == nullptr || !label.is_sealed(raw.start)) raw = {nullptr, 0};
   const bool is_start = raw.start != nullptr && label.block_in(raw).start == address;
   report(heap, is_start ? double_free : invalid_free, raw, address);
-  return nullptr;
+  return {};
 }
 
 CUHEAP_INLINE u64 swap_cell(u64 *cell, u64 value) {
@@ -62,25 +84,25 @@ CUHEAP_INLINE u64 swap_cell(u64 *cell, u64 value) {
   return exchange<Order::acquire>(cell, value);
 }
 
-// Paints a marked raw block, or null, and puts it in a cell. Gives what that evicts.
-CUHEAP_OUTLINED const u8 *hold_block(PassedLayout passed, const u8 *start) {
+CUHEAP_SLOW_PATH const u8 *cuheap_hold_block(PassedLayout passed, const u8 *raw, Block block) {
   const Layout &heap = passed;
   const u32 lanes = kept_apart(active_lanes());
-  const Block raw = raw_block_at(heap, start);
-  const Label label = start != nullptr ? Label::at(start) : Label::unknown();
-  const Block block =
-      start != nullptr && label.describes(raw) ? label.block_in(raw) : Block{nullptr, 0};
+  const Checks &checks = heap.control->checks.value;
+  const bool holds = raw != nullptr && load(&checks.is_closed) == 0;
   sync_lanes(lanes);
   paint_blocks(lanes, block, freed_paint);
+  // The cells are taken in turn, so blocks leave them in the order in which they were freed.
+  const Group holders(lanes, holds);
+  u32 turn =
+      holds && holders.leads() ? fetch_add(&heap.control->next_cell.value, holders.count()) : 0;
   sync_lanes(lanes);
   // Release (held): whoever takes the block from its cell checks this paint.
   fence();
-  const Checks &checks = heap.control->checks.value;
-  u64 evicted = reinterpret_cast<u64>(start);
-  if (start != nullptr && load(&checks.is_closed) == 0) {
-    const u64 bits = reinterpret_cast<u64>(start);
-    u64 *const cell = checks.cells + (u32(bits * 0x9e3779b97f4a7c15ull >> 40) & checks.cell_mask);
-    evicted = swap_cell(cell, bits);
+  turn = shuffle(lanes, turn, holders.leader()) + holders.rank();
+  u64 evicted = reinterpret_cast<u64>(raw);
+  if (holds) {
+    u64 *const cell = checks.cells + (turn & checks.cell_mask);
+    evicted = swap_cell(cell, evicted);
     // The cells are being closed. Another lane may have taken the block out meanwhile.
     if (evicted == closed_cell) evicted = swap_cell(cell, closed_cell) & ~closed_cell;
   }
@@ -88,14 +110,14 @@ CUHEAP_OUTLINED const u8 *hold_block(PassedLayout passed, const u8 *start) {
   return reinterpret_cast<u8 *>(evicted);
 }
 
-CUHEAP_THIN_PATH const u8 *cuheap_free_checked(PassedLayout passed, const void *address) {
-  CUHEAP_ISOLATE(cuheap_mark_freed);
-  CUHEAP_ISOLATE(hold_block);
-  const u8 *raw = cuheap_mark_freed(passed, address);
-  cuheap_check_block(passed, raw, true);
-  raw = hold_block(passed, raw);
-  cuheap_check_block(passed, raw, false);
-  return raw;
+CUHEAP_SLOW_PATH bool cuheap_seems_intact(PassedLayout passed, const u8 *start) {
+  const Layout &heap = passed;
+  const u32 lanes = kept_apart(active_lanes());
+  const Label label = start != nullptr ? Label::at(start) : Label::unknown();
+  const Block raw = raw_block_at(heap, start);
+  const bool is_sound = start != nullptr && label.describes(raw) && label.is_freed(start);
+  if (any_lane(lanes, start != nullptr && !is_sound)) return false;
+  return all_have_paint(lanes, is_sound ? label.block_in(raw) : Block{nullptr, 0}, freed_paint);
 }
 
 CUHEAP_SLOW_PATH void cuheap_move_guard(PassedLayout passed, u8 *start, u64 size) {
@@ -108,7 +130,7 @@ CUHEAP_SLOW_PATH void cuheap_move_guard(PassedLayout passed, u8 *start, u64 size
 }
 
 CUHEAP_BULKY void release_held(const Layout &heap, u64 held) {
-  release(LayoutInMemory{heap}, reinterpret_cast<void *>(held), BadFree::ignore);
+  release(LayoutInMemory{heap}, reinterpret_cast<void *>(held), Freer::checker);
 }
 
 // Called together by `lanes`, outside the gate. Checks and releases what is held in every `step`-th

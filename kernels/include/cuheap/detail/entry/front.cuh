@@ -12,14 +12,36 @@ template <class Source> CUHEAP_INLINE void *heap_malloc(const Source &source, u6
   CUHEAP_ISOLATE(cuheap_dress_block);
   const Layout &heap = source;
   const u32 lead_shift = lead_shift_for(align_shift_of(align));
-  void *const block = allocate(source, is_checked(heap) ? raw_size(size, lead_shift) : size, align);
+  const u32 align_shift =
+      is_checked(heap) ? raw_align_shift(align_shift_of(align)) : align_shift_of(align);
+  if (is_checked(heap)) size = raw_size(size, lead_shift);
+  const u32 size_class = class_for_request(heap, size, align_shift);
+  void *const block = allocate(source, size, align_shift, size_class);
   return is_checked(heap) ? cuheap_dress_block(layout_of(copy_of(source)), block, lead_shift)
                           : block;
 }
 
+// Checks a block, paints it and holds it back. Gives the raw block that must be released in its
+// place, or null.
+template <class Source>
+CUHEAP_INLINE const u8 *free_checked(const Source &source, const void *address) {
+  CUHEAP_ISOLATE(cuheap_mark_freed);
+  CUHEAP_ISOLATE(cuheap_report_free);
+  CUHEAP_ISOLATE(cuheap_hold_block);
+  CUHEAP_ISOLATE(cuheap_seems_intact);
+  CUHEAP_ISOLATE(cuheap_check_block);
+  Marked marked = cuheap_mark_freed(layout_of(copy_of(source)), address);
+  if (marked.raw == nullptr && address != nullptr)
+    marked = cuheap_report_free(layout_of(copy_of(source)), address);
+  const u8 *const evicted = cuheap_hold_block(layout_of(copy_of(source)), marked.raw, marked.block);
+  if (!cuheap_seems_intact(layout_of(copy_of(source)), evicted))
+    cuheap_check_block(layout_of(copy_of(source)), evicted, false);
+  return evicted;
+}
+
 template <class Source> CUHEAP_INLINE void heap_free(const Source &source, const void *address) {
-  if (is_checked(source)) address = cuheap_free_checked(layout_of(copy_of(source)), address);
-  release(source, address, BadFree::count);
+  if (is_checked(source)) address = free_checked(source, address);
+  release(source, address, Freer::user);
 }
 
 } // namespace detail

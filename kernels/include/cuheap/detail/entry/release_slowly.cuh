@@ -17,7 +17,7 @@ CUHEAP_SLOW_PATH void cuheap_finish_release(PassedLayout passed, u32 lanes, cons
 #pragma unroll 1
   for (dead = run.pages != 0 ? 0 : dead; dead != 0; dead &= dead - 1)
     count_bad_free(heap, static_cast<const u8 *>(address) +
-                             (lowest_bit(dead) * place.shape.granules() << granule_shift));
+                             (lowest_bit(dead) * place.shape.slot_bytes()));
   if (!any_lane(lanes, run.pages != 0 || page != no_page)) return;
   const u32 gate = home_stripe(heap);
   enter_gate(heap, lanes, gate);

@@ -17,15 +17,13 @@ CUHEAP_INLINE u32 align_shift_of(u64 align) {
 }
 
 // The class that a request tries first, or `no_class` if it takes a span.
-CUHEAP_INLINE u32 class_for_request(const Layout &heap, u64 size, u64 align) {
-  const u32 last = (larger(u32(size), 1u) - 1) | (larger(u32(align), granule_bytes) - 1);
+CUHEAP_INLINE u32 class_for_request(const Layout &heap, u64 size, u32 align_shift) {
+  const u32 last = (larger(u32(size), 1u) - 1) | low_bits<u32>(smaller(align_shift, 31u));
   const u32 size_class = class_for(last + 1);
-  const bool is_plain =
-      is_power_of_two(align) && (align <= granule_bytes || align <= page_bytes(heap));
-  if (is_plain && size <= page_bytes(heap) / 2 &&
-      (align <= granule_bytes || last < page_bytes(heap) / 2))
-    return size_class;
-  const bool fits_wide_slab = is_plain && size <= largest_slot_bytes && last < largest_slot_bytes &&
+  const bool is_plain = align_shift < 12; // At most half of the smallest page.
+  if (size <= page_bytes(heap) / 2 && (is_plain || last < page_bytes(heap) / 2)) return size_class;
+  const bool fits_wide_slab = (is_plain || align_shift <= heap.page_shift) &&
+                              size <= largest_slot_bytes && last < largest_slot_bytes &&
                               heap.page_shift == 16 && heap.pages >= least_wide_pages;
   // A slot of whole pages would be no tighter than a span.
   return fits_wide_slab && u16(slot_bytes(size_class)) != 0 ? size_class : no_class;
@@ -68,12 +66,12 @@ struct Request {
   CUHEAP_FIELD(bool, has_verdict, 27, 1)
   CUHEAP_FIELD(u32, survey, 28, 4)
 
-  static CUHEAP_DEVICE Request of(u32 size_class, u64 align) {
+  static CUHEAP_DEVICE Request of(u32 size_class, u32 align_shift) {
     Request request = {0};
     request.set_stage(size_class == no_class ? Stage::span : Stage::drawing);
     request.set_own_class(size_class);
     request.set_target(size_class);
-    request.set_align_shift(align_shift_of(align));
+    request.set_align_shift(align_shift);
     return request;
   }
 

@@ -24,7 +24,7 @@ CUHEAP_INLINE Extent extent_of(const Layout &heap, const void *address) {
     return {place, false, 0, 0, 0};
   const Block raw = block_around(heap, place), block = block_within(heap, raw);
   if (!place.shape.is_slab()) place.page = u32(arena_offset(heap, raw.start) >> heap.page_shift);
-  const u64 room = place.shape.is_slab() ? place.shape.granules() << granule_shift
+  const u64 room = place.shape.is_slab() ? place.shape.slot_bytes()
                                          : u64(span_pages(heap, raw.size)) << heap.page_shift;
   const u64 guarded = raw.size - block.size;
   return {place, block.start == address, block.size, room - guarded, guarded};
@@ -33,7 +33,9 @@ CUHEAP_INLINE Extent extent_of(const Layout &heap, const void *address) {
 // For `realloc` of something that is no live block's start. A checked heap also reports it.
 CUHEAP_INLINE void refuse_free(const Layout &heap, const void *address) {
   if (!is_checked(heap)) return count_bad_free(heap, address);
-  cuheap_mark_freed(copy_of(heap), address);
+  // Acquire (label): as in any checked `free`.
+  fence();
+  cuheap_report_free(copy_of(heap), address);
 }
 
 // `size` is at most the extent's room. A span gives back the pages that it no longer reaches.

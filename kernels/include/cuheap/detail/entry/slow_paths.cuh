@@ -42,17 +42,28 @@ CUHEAP_SLOW_PATH void cuheap_return_spare_pages(PassedLayout passed, u32 first, 
 // it.
 CUHEAP_SLOW_PATH void *cuheap_dress_block(PassedLayout passed, void *start, u32 lead_shift);
 
-// Marks the live block that starts at `address` as freed, and gives its raw block. Of two lanes
-// that try at once, only one gets it. Any other address but null is a bad free.
-CUHEAP_SLOW_PATH const u8 *cuheap_mark_freed(PassedLayout passed, const void *address);
+// A block that is being freed. It is all zeros if there is none.
+struct Marked {
+  const u8 *raw;
+  Block block;
+};
+
+// The three steps of a `free` are calls of their own, since one would save far more registers.
+//
+// The first marks the block that starts at `address` as freed, if it is live and undamaged.
+CUHEAP_SLOW_PATH Marked cuheap_mark_freed(PassedLayout passed, const void *address);
+// The second paints it and holds it back. It gives the raw block that this evicts, or null.
+CUHEAP_SLOW_PATH const u8 *cuheap_hold_block(PassedLayout passed, const u8 *raw, Block block);
+// The third looks at that one's paint. It is false for all lanes of a call if one has damage.
+CUHEAP_SLOW_PATH bool cuheap_seems_intact(PassedLayout passed, const u8 *start);
+
+// Reports why an address that is not null could not be marked. A block that is only damaged is
+// mended and marked after all.
+CUHEAP_SLOW_PATH Marked cuheap_report_free(PassedLayout passed, const void *address);
 
 // Reports what has been overwritten in a raw block, unless it is null, and mends it, so that it is
 // reported once. One that `is_being_freed` has been marked, but still has the paint of a live one.
 CUHEAP_SLOW_PATH void cuheap_check_block(PassedLayout passed, const u8 *start, bool is_being_freed);
-
-// Checks a block, paints it and holds it back. Gives the raw block that must be released in its
-// place, or null.
-CUHEAP_THIN_PATH const u8 *cuheap_free_checked(PassedLayout passed, const void *address);
 
 // Paints the guard for the size that a live block is about to get.
 CUHEAP_SLOW_PATH void cuheap_move_guard(PassedLayout passed, u8 *start, u64 size);

@@ -128,6 +128,15 @@ template <class T> CUHEAP_INLINE void store_global(T *at, T value) {
   *at = value;
 }
 
+// A store that the caches should keep no longer than they must.
+template <class T> CUHEAP_INLINE void store_passing(T *at, T value) {
+#ifdef CUHEAP_SIMULATOR
+  *at = value;
+#else
+  __stcs(at, value);
+#endif
+}
+
 // A plain load, which the caches may serve. A fence before it makes it as fresh as a relaxed one.
 template <class T> CUHEAP_INLINE T load_global(const T *at) {
 #if defined(__CUDA_ARCH__) && !defined(CUHEAP_SIMULATOR)

@@ -16,7 +16,11 @@ using u64 = unsigned long long;
 #ifdef CUHEAP_SIMULATOR
 
 CUHEAP_INLINE float reciprocal(float x) { return 1 / x; }
+CUHEAP_INLINE u32 whole_part(float x) { return x < 0x1p32f ? u32(x) : ~0u; }
 CUHEAP_INLINE u32 highest_bit(u32 bits) { return 31 - __builtin_clz(bits); }
+CUHEAP_INLINE u32 bit_range(u32 first, u32 count) {
+  return u32(((1ull << (count < 32 ? count : 32)) - 1) << first);
+}
 
 #else
 
@@ -26,13 +30,24 @@ CUHEAP_INLINE float reciprocal(float x) {
   return x;
 }
 
+// Of a number that is not negative. One that is too large gives all ones.
+CUHEAP_INLINE u32 whole_part(float x) { return __float2uint_rz(x); }
+
 // `bits` must not be zero.
 CUHEAP_INLINE u32 highest_bit(u32 bits) {
   asm("bfind.u32 %0, %0;" : "+r"(bits));
   return bits;
 }
 
+// `count` bits from position `first` on, as far as they fit. `first` is below 32.
+CUHEAP_INLINE u32 bit_range(u32 first, u32 count) {
+  asm("bmsk.clamp.b32 %0, %0, %1;" : "+r"(first) : "r"(count));
+  return first;
+}
+
 #endif
+
+CUHEAP_INLINE u32 float_bits(float x) { return __float_as_uint(x); }
 
 CUHEAP_INLINE u32 count_bits(u32 bits) { return __popc(bits); }
 CUHEAP_INLINE u32 count_bits(u64 bits) { return __popcll(bits); }
@@ -68,11 +83,12 @@ CUHEAP_INLINE u32 funnel_right(u32 low, u32 high, u32 bits) {
   return __funnelshift_r(low, high, bits);
 }
 
-// Exact for dividends below 2^18, in a fifth of the instructions of an integer division. The half
-// keeps the quotient further from a whole number than the float's error reaches.
+// Exact for dividends below 2^20, in a fifth of the instructions of an integer division. The half
+// keeps the quotient further from a whole number than the float's error reaches. Dividing by zero
+// gives all ones.
 CUHEAP_INLINE u32 divide_small(u32 dividend, u32 divisor) {
-  return static_cast<u32>((static_cast<float>(dividend) + 0.5f) *
-                          reciprocal(static_cast<float>(divisor)));
+  return whole_part((static_cast<float>(dividend) + 0.5f) *
+                    reciprocal(static_cast<float>(divisor)));
 }
 
 // `base` plus a product that may be negative. Left to itself, the compiler takes four instructions.
@@ -87,6 +103,11 @@ CUHEAP_INLINE u8 *offset_by(u8 *base, int count, int bytes) {
 
 template <class T> CUHEAP_INLINE T smaller(T a, T b) { return a < b ? a : b; }
 template <class T> CUHEAP_INLINE T larger(T a, T b) { return a < b ? b : a; }
+
+// Of four-byte word number `place` in a row, the bits that belong to the row's first `bytes`.
+CUHEAP_INLINE u32 bytes_below(u32 bytes, int place) {
+  return bit_range(0, larger(int(bytes * 8) - place * 32, 0));
+}
 
 } // namespace detail
 } // namespace cuheap

@@ -52,16 +52,11 @@
 #define cuheap_search __cuda_syscall_cuheap_search
 #define cuheap_finish_release __cuda_syscall_cuheap_finish_release
 #define cuheap_dress_block __cuda_syscall_cuheap_dress_block
-#define cuheap_free_checked __cuda_syscall_cuheap_free_checked
+#define cuheap_hold_block __cuda_syscall_cuheap_hold_block
+#define cuheap_seems_intact __cuda_syscall_cuheap_seems_intact
 #define cuheap_move_guard __cuda_syscall_cuheap_move_guard
+#define cuheap_report_free __cuda_syscall_cuheap_report_free
 #define cuheap_mark_freed __cuda_syscall_cuheap_mark_freed
 #define cuheap_check_block __cuda_syscall_cuheap_check_block
 #define cuheap_return_spare_pages __cuda_syscall_cuheap_return_spare_pages
-#endif
-
-// For a slow path that only makes calls. In a whole program its registers would add to theirs.
-#ifdef CUHEAP_WHOLE_PROGRAM
-#define CUHEAP_THIN_PATH CUHEAP_INLINE
-#else
-#define CUHEAP_THIN_PATH CUHEAP_SLOW_PATH
 #endif

@@ -35,12 +35,16 @@ inline uint4 load_granule(const uint4 *at) {
   return load_unchecked(at);
 }
 
+// The same for a block that the running kernel may have freed.
+inline uint4 load_freed_granule(const uint4 *at) { return load_unchecked(at); }
+
 #else
 
 CUHEAP_INLINE void poison(const void *, u64) {}
 CUHEAP_INLINE void unpoison(const void *, u64) {}
 CUHEAP_INLINE uint4 load_unchecked(const uint4 *at) { return load_global(at); }
 CUHEAP_INLINE uint4 load_granule(const uint4 *at) { return load_constant(at); }
+CUHEAP_INLINE uint4 load_freed_granule(const uint4 *at) { return load_constant(at); }
 
 #endif
 

@@ -89,6 +89,14 @@ template <class T> CUHEAP_INLINE T shuffle(u32 lanes, T value, u32 from) {
   return __shfl_sync(lanes, value, from);
 }
 
+// From the lane that is `step` below, and from the one whose number differs in the bits of `flip`.
+template <class T> CUHEAP_INLINE T shuffle_up(u32 lanes, T value, u32 step) {
+  return __shfl_up_sync(lanes, value, step);
+}
+template <class T> CUHEAP_INLINE T shuffle_across(u32 lanes, T value, u32 flip) {
+  return __shfl_xor_sync(lanes, value, flip);
+}
+
 // Unlike shuffles and votes, these two also order the memory accesses of those who meet. That is
 // how one lane's acquire or release comes to hold for the others.
 //
@@ -97,6 +105,7 @@ template <class T> CUHEAP_INLINE T shuffle(u32 lanes, T value, u32 from) {
 // that follows. But a loop that waits long for memory lets the other lanes go on, and return first.
 CUHEAP_INLINE void sync_lanes(u32 lanes) { __syncwarp(lanes); }
 CUHEAP_INLINE void sync_thread_block() { __syncthreads(); }
+CUHEAP_INLINE bool any_thread(bool vote) { return __syncthreads_or(vote); }
 
 // The lanes of a warp that have the same key. The lowest is their leader, and acts for them all.
 //
@@ -115,6 +124,8 @@ struct Group {
   CUHEAP_DEVICE u32 count() const { return count_bits(peers); }
   CUHEAP_DEVICE u32 rank() const { return count_bits(peers & lanes_below()); }
   CUHEAP_DEVICE u32 leader() const { return lowest_bit(peers); }
+  // Where any one lane will do, this takes an instruction less.
+  CUHEAP_DEVICE u32 last() const { return highest_bit(peers); }
   CUHEAP_DEVICE bool leads() const { return is_first_of(peers); }
 };
 

@@ -13,6 +13,7 @@ namespace cuheap {
 namespace detail {
 
 constexpr u32 least_lead_shift = 5, front_guard_bytes = 16, tail_bytes = 32;
+static_assert(1u << least_lead_shift == sector_bytes, "new blocks are painted in whole sectors");
 constexpr u32 painted_bytes = 64 << 10;
 // As a pointer, either crashes the kernel that follows it.
 constexpr u32 fresh_paint = 0xabababab, freed_paint = 0xdddddddd;
@@ -23,6 +24,9 @@ constexpr u64 hopeless_bytes = 1ull << 62;
 CUHEAP_INLINE u32 lead_shift_for(u32 align_shift) {
   return align_shift <= max_align_shift ? larger(align_shift, least_lead_shift) : least_lead_shift;
 }
+
+// A raw block starts on a sector, so that it can be painted in whole ones.
+CUHEAP_INLINE u32 raw_align_shift(u32 align_shift) { return larger(align_shift, least_lead_shift); }
 
 CUHEAP_INLINE u64 raw_size(u64 size, u32 lead_shift) {
   return size < hopeless_bytes ? size + (1ull << lead_shift) + tail_bytes : size;
@@ -80,14 +84,18 @@ struct alignas(16) Label {
   }
 };
 
-// The live block that `malloc` returned for a raw block, on any heap. If the label is damaged, the
-// block counts as live, so that it is not lost.
-CUHEAP_INLINE Block block_within(const Layout &heap, Block raw) {
-  if (!is_checked(heap) || raw.start == nullptr) return raw;
-  if (raw.size < raw_size(0, least_lead_shift)) return {nullptr, 0};
+// The live block that `malloc` returned for a raw block. If the label is damaged, the block counts
+// as live, so that it is not lost.
+CUHEAP_INLINE Block labelled_block(Block raw) {
+  if (raw.start == nullptr || raw.size < raw_size(0, least_lead_shift)) return {nullptr, 0};
   const Label label = Label::at(raw.start);
   if (!label.describes(raw)) return Label::unknown().block_in(raw);
   return label.is_freed(raw.start) ? Block{nullptr, 0} : label.block_in(raw);
+}
+
+// The same on any heap.
+CUHEAP_INLINE Block block_within(const Layout &heap, Block raw) {
+  return is_checked(heap) ? labelled_block(raw) : raw;
 }
 
 // `core/heap/checks.rs` has the words for each.

@@ -16,6 +16,7 @@ namespace detail {
 
 constexpr u32 granule_shift = 4; // Blocks start on 16-byte granules.
 constexpr u32 granule_bytes = 1u << granule_shift;
+constexpr u32 sector_bytes = 32; // The unit of the caches.
 constexpr u32 class_count = 55;
 constexpr u32 max_stripes = 32;
 constexpr u32 pages_per_stripe = 128; // At least, unless there is only one.
@@ -45,8 +46,9 @@ struct FaultLog {
 };
 
 struct PageTotals {
-  u32 present; // The pages that have memory.
-  u32 reached; // A hint: no page from here on has been used since the heap was reset.
+  u32 present;  // The pages that have memory.
+  u32 reached;  // A hint: no page from here on has been used since the heap was reset.
+  u32 numbered; // `reached`, as it was when the host last had the blocks numbered.
 };
 
 // See entry/survey.cuh.
@@ -82,6 +84,7 @@ struct Control {
   Alone<u64> rover;                      // See pages/placement.cuh.
   Alone<PageTotals> totals;
   Alone<Survey> survey;
+  Alone<u32> next_cell;                           // Of a checked heap. It counts on for ever.
   alignas(128) u64 verdicts[max_align_shift + 1]; // See verdict.cuh.
 };
 
@@ -140,7 +143,13 @@ struct Layout {
 
 // How an outlined function takes a layout. Where nothing may bound its registers (see
 // entry/restraint.cuh), it reads the fields from memory whenever it needs them, and holds none.
-#ifdef CUHEAP_STANDALONE
+#ifdef CONSTL
+__constant__ Layout HH;
+struct PassedLayout {
+  CUHEAP_DEVICE PassedLayout(const Layout &) {}
+  CUHEAP_DEVICE operator const Layout &() const { return HH; }
+};
+#elif defined(CUHEAP_STANDALONE)
 using PassedLayout = const Layout &;
 #else
 using PassedLayout = BareLayout;

@@ -10,22 +10,23 @@ constexpr u32 max_slab_width = 8;
 
 // The slab that a page lies in, or zero. It does not change while the slab has a block.
 //
-//   29    27  26      14  13       0
-//   | behind | capacity | granules |
+//   31      19  17        4  2      0
+//   | capacity | granules |  | behind |
 //
-// `granules` is the size of a slot, and the page lies `behind` pages after the slab's first.
+// `granules` is the size of a slot, so with the low bits clear it is in bytes. The page lies
+// `behind` pages after the slab's first.
 struct PageShape {
   u32 bits;
 
-  static CUHEAP_DEVICE PageShape of(u32 granules, u32 capacity, u32 behind) {
-    return {granules | capacity << 14 | behind << 27};
+  static CUHEAP_DEVICE PageShape of(u32 slot_bytes, u32 capacity, u32 behind) {
+    return {capacity << 19 | slot_bytes | behind};
   }
 
   CUHEAP_DEVICE bool is_slab() const { return bits != 0; }
-  CUHEAP_DEVICE u32 granules() const { return bits & 0x3fff; }
-  CUHEAP_DEVICE u32 capacity() const { return bits >> 14 & 0x1fff; }
-  CUHEAP_DEVICE u32 behind() const { return bits >> 27; }
-  CUHEAP_DEVICE u32 size_class() const { return class_for(granules() << granule_shift); }
+  CUHEAP_DEVICE u32 slot_bytes() const { return bits & 0x3fff0; }
+  CUHEAP_DEVICE u32 capacity() const { return bits >> 19; }
+  CUHEAP_DEVICE u32 behind() const { return bits & 7; }
+  CUHEAP_DEVICE u32 size_class() const { return class_for(slot_bytes()); }
 };
 
 // Only the first page of a slab or span has a state. It is one word, so that an atomic on a slab's
@@ -60,7 +61,7 @@ struct PageState {
   CUHEAP_DEVICE u32 size_class() const { return (u32(bits) & 63) - 1; }
   CUHEAP_DEVICE u32 width() const { return (u32(bits) >> 6 & 7) + 1; }
   CUHEAP_DEVICE u32 owner() const { return u32(bits) >> 9 & 127; }
-  CUHEAP_DEVICE bool is_watched() const { return (bits & watched) != 0; }
+  CUHEAP_DEVICE bool is_watched() const { return (u32(bits) & u32(watched)) != 0; }
   CUHEAP_DEVICE int room() const { return int(bits >> 32); }
 
   // Whether adding `slots` gave a slab that had no room this state.

@@ -17,7 +17,7 @@ namespace cuheap {
 namespace detail {
 
 // From this slot size on, a size takes four bytes.
-constexpr u32 long_granules = 4096;
+constexpr u32 long_slot_bytes = 64 << 10;
 
 // A page's head has the state, a span's size, two words, and then sizes.
 constexpr u32 head_words = 16, head_sizes = 32;
@@ -26,9 +26,9 @@ constexpr u32 head_words = 16, head_sizes = 32;
 // slot table.
 class Slab {
 public:
-  CUHEAP_DEVICE Slab(const Layout &heap, u32 page, u32 granules, u32 capacity)
-      : granules_(granules) {
-    const bool in_head = capacity * 64 <= page_granules(heap);
+  CUHEAP_DEVICE Slab(const Layout &heap, u32 page, u32 slot_bytes, u32 capacity)
+      : slot_bytes_(slot_bytes) {
+    const bool in_head = capacity <= page_granules(heap) / 64;
     words_ = offset_by(in_head ? heap.heads + head_words : heap.arena, ~page,
                        in_head ? heap.head_bytes : heap.table_bytes);
     sizes_at_ = in_head ? head_sizes - head_words : page_granules(heap) / 4;
@@ -43,26 +43,29 @@ public:
 
   CUHEAP_DEVICE void record_size(u32 slot, u32 size) const {
     u8 *const at = size_record(slot);
-    if (granules_ == 1) store_global(at, static_cast<u8>(size));
-    if (granules_ - 2 < long_granules - 2)
-      store_global(reinterpret_cast<u16 *>(at), static_cast<u16>(size));
-    if (granules_ >= long_granules) store_global(reinterpret_cast<u32 *>(at), size);
+    if (size_bytes() == 1) store_global(at, static_cast<u8>(size));
+    if (size_bytes() == 2) store_global(reinterpret_cast<u16 *>(at), static_cast<u16>(size));
+    if (size_bytes() == 4) store_global(reinterpret_cast<u32 *>(at), size);
   }
 
   CUHEAP_DEVICE u32 recorded_size(u32 slot) const {
     const u8 *const at = size_record(slot);
-    return granules_ == 1              ? load_global(at)
-           : granules_ < long_granules ? load_global(reinterpret_cast<const u16 *>(at))
-                                       : load_global(reinterpret_cast<const u32 *>(at));
+    // Loads into one register would each wait for the last, whether it is made or not.
+    return (size_bytes() == 1 ? load_global(at) : 0) |
+           (size_bytes() == 2 ? load_global(reinterpret_cast<const u16 *>(at)) : 0) |
+           (size_bytes() == 4 ? load_global(reinterpret_cast<const u32 *>(at)) : 0);
   }
 
 private:
+  CUHEAP_DEVICE u32 size_bytes() const {
+    return slot_bytes_ == granule_bytes ? 1 : slot_bytes_ < long_slot_bytes ? 2 : 4;
+  }
   CUHEAP_DEVICE u8 *size_record(u32 slot) const {
-    return words_ + (sizes_at_ + slot * (granules_ >= long_granules ? 4 : smaller(granules_, 2u)));
+    return words_ + (sizes_at_ + slot * size_bytes());
   }
 
   u8 *words_;
-  u32 sizes_at_, granules_;
+  u32 sizes_at_, slot_bytes_;
 };
 
 CUHEAP_INLINE u32 live_bits(u64 word) { return u32(word); }
@@ -70,10 +73,10 @@ CUHEAP_INLINE u32 hole_bits(u64 word) { return u32(word >> 32) & ~u32(word); }
 CUHEAP_INLINE u64 as_issued(u32 slots) { return u64(slots) << 32; }
 
 // The bits for `count` slots from `slot` on, as far as they lie in its word.
-CUHEAP_INLINE u32 slot_bits(u32 slot, u32 count) { return low_bits<u32>(count) << slot % 32; }
+CUHEAP_INLINE u32 slot_bits(u32 slot, u32 count) { return bit_range(slot % 32, count); }
 
-CUHEAP_INLINE u8 *slot_start(const Layout &heap, u32 page, u32 granules, u32 slot) {
-  return page_start(heap, page) + (slot * granules << granule_shift);
+CUHEAP_INLINE u8 *slot_start(const Layout &heap, u32 page, u32 slot_bytes, u32 slot) {
+  return offset_by(page_start(heap, page), slot, slot_bytes);
 }
 
 // A span's size is in the head of its first page.
@@ -119,13 +122,14 @@ struct Place {
     shape.bits = inside ? load_global(page_shape(heap, page)) : 0;
     page -= shape.behind();
     byte = u32(offset) - (page << heap.page_shift);
-    slot = divide_small(byte >> granule_shift, larger(shape.granules(), 1u));
-    byte -= slot * shape.granules() << granule_shift;
+    slot = divide_small(byte, shape.slot_bytes());
+    byte -= slot * shape.slot_bytes();
   }
 
   CUHEAP_DEVICE Slab slab(const Layout &heap) const {
-    return Slab(heap, page, shape.granules(), shape.capacity());
+    return Slab(heap, page, shape.slot_bytes(), shape.capacity());
   }
+  CUHEAP_DEVICE bool starts_slot() const { return shape.is_slab() && byte == 0; }
   CUHEAP_DEVICE bool starts_span(const Layout &heap) const {
     return byte == 0 && page < recorded_pages(heap) && load_state(heap, page).starts_span();
   }
@@ -144,7 +148,7 @@ CUHEAP_INLINE Block block_around(const Layout &heap, const Place &place) {
     const u64 word = load(slab.word(place.slot / 32));
     const u32 size = slab.recorded_size(place.slot);
     if ((live_bits(word) >> place.slot % 32 & 1) == 0) return {nullptr, 0};
-    return {slot_start(heap, place.page, place.shape.granules(), place.slot), size};
+    return {slot_start(heap, place.page, place.shape.slot_bytes(), place.slot), size};
   }
   const u32 first = span_around(heap, place.page);
   if (first == no_page) return {nullptr, 0};

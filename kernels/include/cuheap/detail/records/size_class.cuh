@@ -17,21 +17,22 @@ constexpr u32 least_wide_pages = 256;
 // The smallest class that holds `bytes`, which is from 1 to `largest_slot_bytes`. When `bytes` is a
 // multiple of a power of two, so is the slot's size: that is how alignment is honoured.
 CUHEAP_INLINE u32 class_for(u32 bytes) {
-  const u32 last = (bytes - 1) >> granule_shift;
-  const u32 shift = highest_bit(last | linear_classes) - 2;
-  return last < linear_classes ? last : 4 * shift + 4 + (last >> shift);
+  const u32 last = (bytes - 1) | (granule_bytes - 1);
+  // A float's exponent counts the doublings, and its next two bits the steps. Up to 256 bytes, that
+  // number is never below the count of granules.
+  return smaller(last >> granule_shift, (float_bits(float(last)) >> 21) - (127 + 4) * 4);
 }
 
-CUHEAP_INLINE u32 slot_granules(u32 size_class) {
-  return size_class < linear_classes ? size_class + 1
-                                     : (size_class % 4 + 5) << (size_class / 4 - 2);
+CUHEAP_INLINE u32 slot_bytes(u32 size_class) {
+  return size_class < linear_classes ? (size_class + 1) * granule_bytes
+                                     : (size_class % 4 * 4 + 20) << size_class / 4;
 }
 
-CUHEAP_INLINE u32 slot_bytes(u32 size_class) { return slot_granules(size_class) << granule_shift; }
+CUHEAP_INLINE u32 slot_granules(u32 size_class) { return slot_bytes(size_class) >> granule_shift; }
 
 // The slots in a slab of `width` pages.
 CUHEAP_INLINE u32 slab_capacity(const Layout &heap, u32 size_class, u32 width) {
-  return divide_small(width * page_granules(heap), slot_granules(size_class));
+  return divide_small(width * page_bytes(heap), slot_bytes(size_class));
 }
 
 // Whether a class's slots are aligned to 2^`align_shift` bytes. Slabs are aligned only to a page.

@@ -17,7 +17,7 @@
 namespace cuheap {
 namespace detail {
 
-constexpr u32 max_grant_slots = 1u << 17; // `divide_small` must take them.
+constexpr u32 max_grant_slots = 1u << 19; // `divide_small` must take them.
 
 // A cursor as a draw found it.
 struct Tickets {
@@ -91,17 +91,24 @@ CUHEAP_INLINE Draw draw_alone(const Layout &heap, u32 stripe, u32 size_class) {
 // that got one, and they must all meet afterwards, since one sets the bits of a word for the rest.
 CUHEAP_INLINE void *redeem_ticket(const Layout &heap, u32 size_class, Tickets tickets, u32 rank,
                                   u32 count, u32 size) {
-  const u32 granules = slot_granules(size_class),
+  const u32 bytes = slot_bytes(size_class),
             capacity = slab_capacity(heap, size_class, tickets.width());
   const Slot slot = slot_of_ticket(tickets, tickets.left() - rank, capacity);
-  const Slab slab(heap, slot.page, granules, capacity);
+  const Slab slab(heap, slot.page, bytes, capacity);
   const u32 bits = slot_bits(slot.index, smaller(count - rank, capacity - slot.index));
   if (rank == 0 || slot.index % 32 == 0)
     post_or(slab.word(slot.index / 32), as_issued(bits) | bits);
   slab.record_size(slot.index, size);
-  u8 *const block = slot_start(heap, slot.page, granules, slot.index);
+  u8 *const block = slot_start(heap, slot.page, bytes, slot.index);
   unpoison(block, size);
   return block;
+}
+
+// For a page of a slab of which no ticket has been drawn.
+CUHEAP_INLINE void unformat_page(const Layout &heap, u32 page) {
+  store(page_shape(heap, page), 0u);
+  // The room is zero, but for a request that is about to put back what it took.
+  post_and(page_state(heap, page), PageState::room_for(-1));
 }
 
 // Gives up the first `count` of some tickets. Their slots become holes, and slabs that they cover
@@ -118,11 +125,7 @@ CUHEAP_OUTLINED void return_tickets(PassedLayout passed, u32 size_class, Tickets
     tickets.bits -= u64(slots) << 32, count -= slots;
     if (slabs != 0) {
 #pragma unroll 1
-      for (u32 page = slot.page; page < slot.page + slabs * width; ++page) {
-        store(page_shape(heap, page), 0u);
-        // The room is zero, but for a request that is about to put back what it took.
-        post_and(page_state(heap, page), PageState::room_for(-1));
-      }
+      for (u32 page = 0; page < slabs * width; ++page) unformat_page(heap, slot.page + page);
       return_pages(heap, {slot.page, slabs * width});
       continue;
     }

@@ -101,9 +101,9 @@ CUHEAP_INLINE Reservation reserve_holes(const Layout &heap, u32 stripe, u32 size
 // come along, and get null.
 CUHEAP_INLINE void *take_hole(const Layout &heap, u32 size_class, Reservation reserved, u32 rank,
                               u32 size) {
-  const u32 page = reserved.page, granules = slot_granules(size_class);
+  const u32 page = reserved.page, bytes = slot_bytes(size_class);
   const u32 capacity = slab_capacity(heap, size_class, reserved.width());
-  const Slab slab(heap, page, granules, capacity);
+  const Slab slab(heap, page, bytes, capacity);
   // The lanes start about eight holes apart, or as far as the slab allows, so that they seldom
   // meet. The room differs for each group that is in the slab at once, and scatters them.
   u32 slot = (u16(reserved.room() * 40503u) * capacity >> 16) +
@@ -132,7 +132,7 @@ CUHEAP_INLINE void *take_hole(const Layout &heap, u32 size_class, Reservation re
   }
   if (rank >= reserved.room()) return nullptr;
   slab.record_size(slot, size);
-  u8 *const block = slot_start(heap, page, granules, slot);
+  u8 *const block = slot_start(heap, page, bytes, slot);
   unpoison(block, size);
   return block;
 }

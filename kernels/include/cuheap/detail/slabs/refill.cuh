@@ -92,7 +92,7 @@ struct Grant {
                                 u32 width) {
     const u32 capacity = slab_capacity(heap, size_class, width);
     return {claim.first, claim.pages, u32(PageState::slab(size_class, width, stripe)),
-            PageShape::of(slot_granules(size_class), capacity, 0).bits};
+            PageShape::of(slot_bytes(size_class), capacity, 0).bits};
   }
 
   CUHEAP_DEVICE u32 width() const { return PageState{state}.width(); }
