@@ -176,21 +176,28 @@ impl Stream {
         Ok(unsafe { self.read(from, 1) }?.pop().unwrap_or_else(zeroed))
     }
 
+    /// # Safety
+    /// As for `write`. The bytes must stay as they are until the copy has finished.
+    pub(crate) unsafe fn enqueue_write(&self, to: DevicePtr, bytes: &[u8]) -> Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: as the caller promises.
+        unsafe {
+            call!(
+                self.context(),
+                cuMemcpyHtoDAsync_v2(to.0, bytes.as_ptr().cast(), bytes.len(), self.raw())
+            )
+        }
+    }
+
     /// Blocks until the values are on the device.
     ///
     /// # Safety
     /// The range must be device memory that may hold these bytes.
     pub(crate) unsafe fn write<T: Plain>(&self, to: DevicePtr, values: &[T]) -> Result<()> {
-        let bytes = as_bytes(values);
-        if !bytes.is_empty() {
-            // SAFETY: the source is that long, and is borrowed until the copy has finished.
-            unsafe {
-                call!(
-                    self.context(),
-                    cuMemcpyHtoDAsync_v2(to.0, bytes.as_ptr().cast(), bytes.len(), self.raw())
-                )
-            }?;
-        }
+        // SAFETY: the values are borrowed until the copy has finished.
+        unsafe { self.enqueue_write(to, as_bytes(values)) }?;
         self.synchronize().inspect_err(|_| {
             self.context().is_idle();
         })

@@ -10,3 +10,4 @@ mod reader;
 pub mod restore;
 pub mod restored;
 pub mod save;
+mod staging;

@@ -1,7 +1,7 @@
 //! Checks that an image's blocks fit their slabs and spans, and that those lie apart in the arena.
 
 use super::header::{senseless, Header, HOLDER_WORDS};
-use crate::error::{reserve, Result};
+use crate::error::{reserve, Error, Result};
 use crate::heap::checks::Checking;
 use crate::heap::messages::{Adopted, GRANULE_BYTES, LEAD_BYTES, TAIL_BYTES};
 use crate::types::plain::DevicePtr;
@@ -53,13 +53,10 @@ impl Placement {
     }
 
     /// Gives the byte of the values at which the block ends.
+    #[inline]
     pub fn admit(&mut self, address: u64, size: u64) -> Result<u64> {
-        self.place(address.wrapping_sub(self.header.arena.0), size).ok_or_else(|| {
-            senseless(format!(
-                "the block of {size} bytes at {} is out of place",
-                DevicePtr(address)
-            ))
-        })?;
+        self.place(address.wrapping_sub(self.header.arena.0), size)
+            .ok_or_else(|| misplaced(address, size))?;
         self.values_end = self.values_end.next_multiple_of(GRANULE_BYTES) + size;
         Ok(self.values_end)
     }
@@ -71,6 +68,7 @@ impl Placement {
         is_whole.then_some(()).ok_or_else(|| senseless("its blocks do not add up"))
     }
 
+    #[inline]
     fn place(&mut self, start: u64, size: u64) -> Option<()> {
         let page = self.header.page_bytes;
         if start >= self.end {
@@ -99,4 +97,9 @@ impl Placement {
             && (holder.slot_bytes != 0 || fills_span()))
         .then_some(())
     }
+}
+
+#[cold]
+fn misplaced(address: u64, size: u64) -> Error {
+    senseless(format!("the block of {size} bytes at {} is out of place", DevicePtr(address)))
 }

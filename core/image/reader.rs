@@ -166,11 +166,12 @@ impl<R: Read> Reader<R> {
     ) -> Result<()> {
         let (mut addresses, mut ends) = (Vec::new(), Vec::new());
         self.part("blocks", self.header.blocks * BLOCK_WORDS as u64, |words| {
-            addresses.clear();
-            ends.clear();
-            for block in words.chunks_exact(BLOCK_WORDS) {
-                ends.push(placement.admit(block[0], block[1])?);
-                addresses.push(block[0]);
+            addresses.resize(words.len() / BLOCK_WORDS, 0);
+            ends.resize(addresses.len(), 0);
+            for (block, found) in
+                words.chunks_exact(BLOCK_WORDS).zip(addresses.iter_mut().zip(&mut ends))
+            {
+                (*found.0, *found.1) = (block[0], placement.admit(block[0], block[1])?);
             }
             take(&mut addresses, &ends)
         })?;

@@ -4,11 +4,11 @@ use super::header::Header;
 use super::placement::Placement;
 use super::reader::Reader;
 use super::restored::Restored;
+use super::staging::{Staging, PIECE_BYTES};
 use crate::driver::buffer::Buffer;
 use crate::driver::memory::DeviceMemory;
-use crate::driver::pinned::Pinned;
 use crate::driver::reservation::Reservation;
-use crate::driver::stream::{Event, Stream};
+use crate::driver::stream::Stream;
 use crate::error::{Error, Result};
 use crate::heap::kernels::Step;
 use crate::heap::messages::{Adopted, Adoption, Strided, Summed, Upload, GRANULE_BYTES};
@@ -19,9 +19,6 @@ use crate::types::plain::{as_bytes, zeroed, DevicePtr};
 use std::fmt;
 use std::io::Read;
 use std::path::Path;
-
-/// The device copies one piece of the values while the host reads the next.
-const PIECE_BYTES: u64 = 4 << 20;
 
 /// A restore that has not run yet. Made by [`Heap::restore`].
 #[must_use = "a restore does nothing until it is given an image"]
@@ -79,10 +76,12 @@ impl<'a> Restore<'a> {
         let (mut placement, header) = (reader.holders()?, reader.header);
         let heap = self.new_heap(&header, &placement.holders)?;
         let offset = heap.layout().arena.0.wrapping_sub(header.arena.0);
-        let roots = read_roots(self.stream, &mut reader)?;
+        let mut staging = Staging::new(self.stream, header.image_bytes());
+        let roots = read_roots(self.stream, &mut reader, &mut staging)?;
         let turn = heap.take_turn()?;
-        let (adoption, _index) = adopt_blocks(&turn, &mut reader, &mut placement, offset)?;
-        self.read_values(&turn, &mut reader, &adoption)?;
+        let (adoption, _index) =
+            adopt_blocks(&turn, &mut reader, &mut placement, offset, &mut staging)?;
+        self.read_values(&turn, &mut reader, &adoption, &mut staging)?;
         drop(turn);
         Ok(Restored { heap, offset: offset as i64, roots: roots.into_iter().map(Some).collect() })
     }
@@ -137,11 +136,9 @@ impl<'a> Restore<'a> {
         turn: &Turn,
         reader: &mut Reader<impl Read>,
         blocks: &Adoption,
+        staging: &mut Staging,
     ) -> Result<()> {
         let (stream, total, sum) = (self.stream, reader.header.value_bytes, turn.heap.report());
-        let piece =
-            || Pinned::new(stream.context(), total.min(PIECE_BYTES)).map(|it| (it, None::<Event>));
-        let mut pieces = [piece()?, piece()?];
         let column = Strided { first: blocks.sources, stride: 8 };
         let rows = Upload {
             column,
@@ -154,14 +151,12 @@ impl<'a> Restore<'a> {
         // SAFETY: the report has room for the sum, and is ours for the turn.
         unsafe { stream.enqueue_fill(sum, 0, 8) }?;
         for from in (0..total).step_by(PIECE_BYTES as usize) {
-            let (piece, in_use) = &mut pieces[(from / PIECE_BYTES % 2) as usize];
-            let (bytes, words) = (PIECE_BYTES.min(total - from), piece.address());
-            in_use.iter().try_for_each(Event::synchronize)?;
-            // SAFETY: the last work on the piece has finished, and `Drop` waits for the next. The blocks
-            // have been checked against the values' size.
+            let bytes = PIECE_BYTES.min(total - from);
+            // SAFETY: the bytes are a piece of the image. The blocks have been checked against the
+            // values' size.
             unsafe {
-                reader.bytes(&mut piece.bytes_mut()[..bytes as usize])?;
-                piece.lend();
+                let (room, words) = staging.take(bytes)?;
+                reader.bytes(room)?;
                 turn.enqueue(
                     Step::AddChecksum,
                     bytes / 8,
@@ -174,10 +169,9 @@ impl<'a> Restore<'a> {
                     &Upload { values, from, before: from + bytes, ..rows },
                 )?;
             }
-            *in_use = Some(stream.record()?);
             (self.progress)(reader.position(), reader.header.image_bytes());
         }
-        // SAFETY: as above.
+        // SAFETY: the report has the sum.
         reader.end_part("values", unsafe { stream.read_one(sum) }?)?;
         (self.progress)(reader.position(), reader.header.image_bytes());
         Ok(())
@@ -190,7 +184,11 @@ impl fmt::Debug for Restore<'_> {
     }
 }
 
-fn read_roots(stream: &Stream, reader: &mut Reader<impl Read>) -> Result<Vec<Buffer<u8>>> {
+fn read_roots(
+    stream: &Stream,
+    reader: &mut Reader<impl Read>,
+    staging: &mut Staging,
+) -> Result<Vec<Buffer<u8>>> {
     let sizes = reader.root_sizes()?;
     let roots = sizes
         .iter()
@@ -199,8 +197,8 @@ fn read_roots(stream: &Stream, reader: &mut Reader<impl Read>) -> Result<Vec<Buf
     reader.roots(&sizes, |root, offset, words| {
         let bytes = as_bytes(words);
         let bytes = &bytes[..bytes.len().min((sizes[root] - offset) as usize)];
-        // SAFETY: the range lies in the new buffer.
-        unsafe { stream.write(roots[root].address().offset(offset), bytes) }
+        // SAFETY: the bytes are a small piece of the image, and their range lies in the new buffer.
+        unsafe { staging.send(roots[root].address().offset(offset), bytes) }
     })?;
     Ok(roots)
 }
@@ -211,6 +209,7 @@ fn adopt_blocks(
     reader: &mut Reader<impl Read>,
     placement: &mut Placement,
     offset: u64,
+    staging: &mut Staging,
 ) -> Result<(Adoption, DeviceMemory)> {
     let (stream, Header { blocks: rows, holders: holder_count, .. }) =
         (turn.stream(), reader.header);
@@ -225,9 +224,10 @@ fn adopt_blocks(
     reader.blocks(placement, |addresses, ends| {
         addresses.iter_mut().for_each(|address| *address = address.wrapping_add(offset));
         // SAFETY: the index has room for the header's count of blocks, which is what the part has.
+        // These are a small piece of that.
         unsafe {
-            stream.write(sources.offset(done), addresses)?;
-            stream.write(offsets.offset(done + 8), ends)?;
+            staging.send(sources.offset(done), as_bytes(addresses))?;
+            staging.send(offsets.offset(done + 8), as_bytes(ends))?;
         }
         done += size_of_val(ends) as u64;
         Ok(())
