@@ -69,8 +69,10 @@ impl Turn<'_> {
             if job.all_blocks != 0 {
                 return self.enqueue_numbering(job);
             }
-            self.enqueue(Step::MeasureRows, job.rows, job)?;
-            self.enqueue(Step::PlaceRows, job.rows, job)
+            // The last thread block judges the outcome, and is done sooner if it has no rows.
+            let threads = job.rows.saturating_add(PACK_THREADS.into());
+            self.enqueue(Step::MeasureRows, threads, job)?;
+            self.enqueue(Step::PlaceRows, threads, job)
         }
     }
 

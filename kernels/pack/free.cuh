@@ -25,12 +25,13 @@ template <class Visit> CUHEAP_DEVICE void for_each_cursor(Layout heap, Visit vis
     visit(static_cast<u32>(i) / class_count, static_cast<u32>(i) % class_count);
 }
 
-// Called by a whole warp, whose lanes share the pages. Flushes a cursor that was seen with
-// `tickets`.
-CUHEAP_DEVICE void flush_together(Layout heap, u32 stripe, u32 size_class, Tickets tickets) {
-  const u32 gate = home_stripe(heap);
+// Called by a whole warp, whose lanes share the pages. Flushes cursor `number`.
+CUHEAP_DEVICE void flush_together(Layout heap, u32 number) {
+  const u32 gate = home_stripe(heap), size_class = number % class_count;
+  u64 *const cursor = cursor_of(heap, number / class_count, size_class);
+  Tickets tickets = {shuffle(all_lanes, load(cursor), 0)};
+  if (tickets.left() <= 0) return;
   enter_gate(heap, all_lanes, gate);
-  u64 *const cursor = cursor_of(heap, stripe, size_class);
   // It acquires as a draw does.
   const bool has_them = lane_id() == 0 && compare_exchange<Order::acquire>(
                                               cursor, tickets.bits, Tickets::none) == tickets.bits;
@@ -47,14 +48,10 @@ CUHEAP_DEVICE void flush_together(Layout heap, u32 stripe, u32 size_class, Ticke
   leave_gate(heap, all_lanes, gate);
 }
 
-// The first warps of the grid take a cursor each.
 CUHEAP_DEVICE void flush_each_cursor(Layout heap) {
 #pragma unroll 1
-  for (u32 i = grid_thread() / warp_lanes; i < cursor_count(heap); i += gridDim.x * pack_warps) {
-    const u32 stripe = i / class_count, size_class = i % class_count;
-    const Tickets tickets = {shuffle(all_lanes, load(cursor_of(heap, stripe, size_class)), 0)};
-    if (tickets.left() > 0) flush_together(heap, stripe, size_class, tickets);
-  }
+  for (u32 i = grid_thread() / warp_lanes; i < cursor_count(heap); i += gridDim.x * pack_warps)
+    flush_together(heap, i);
 }
 
 // Called by a whole warp. Frees the blocks that the lanes' pointers lie in. A block that two rows
@@ -86,36 +83,43 @@ struct Freeing {
   FreedColumn columns[max_columns];
 };
 
+// Called by a whole thread block. If some column is not packed, the others' outcomes say so.
+CUHEAP_DEVICE bool are_packed(const Freeing &job) {
+  // Frees empty the SM's cache, so one thread looks at each outcome for all.
+  Outcome *const outcome = threadIdx.x < job.count ? job.columns[threadIdx.x].outcome : nullptr;
+  const Status status = outcome != nullptr ? load_global(&outcome->status) : packed;
+  if (!any_thread(status != packed)) return true;
+  if (blockIdx.x == 0 && outcome != nullptr && status == packed) outcome->status = other_column;
+  return false;
+}
+
 // Frees the rows of all the columns, or of none. Unlike other steps it needs one exact grid, since
 // loops would make it save registers: a warp for each cursor, and then a thread for each row of
 // each column, all rounded up to thread blocks.
 CUHEAP_DEVICE void free_rows(Layout heap, const Freeing &job) {
-  const u32 flushers = (cursor_count(heap) + pack_warps - 1) / pack_warps;
-  // The copy has left the last rows in the cache, so they go first.
-  u32 index = 0, block = gridDim.x - 1 - blockIdx.x;
-#pragma unroll 1
-  for (; index + 1 < job.count && u64(block) * pack_threads >= job.columns[index].rows; ++index)
-    block -= u32(pad(job.columns[index].rows, pack_threads - 1) / pack_threads);
-  const FreedColumn &column = job.columns[index];
-  const u64 row = u64(block) * pack_threads + threadIdx.x;
-  const bool has_row = blockIdx.x >= flushers && row < column.rows;
-  const u64 pointer = has_row ? column.pointers.get<u64>(row) : 0;
-  // Frees empty the SM's cache, so one thread looks at each outcome for all.
-  Outcome *const outcome = threadIdx.x < job.count ? job.columns[threadIdx.x].outcome : nullptr;
-  const Status status = outcome != nullptr ? load_global(&outcome->status) : packed;
-  if (any_thread(status != packed)) {
-    if (blockIdx.x == 0 && outcome != nullptr && status == packed) outcome->status = other_column;
-  } else if (blockIdx.x < flushers) {
+  if (blockIdx.x < (cursor_count(heap) + pack_warps - 1) / pack_warps) {
+    if (!are_packed(job)) return;
     if (!job.keep_faults) clear_faults(heap);
     // Slabs that only a cursor keeps would otherwise cut up the runs that the next job's spans
     // need.
-    flush_each_cursor(heap);
-  } else if (any_lane(all_lanes, has_row)) {
-    // Sources that were overwritten since their delivery could name blocks that nobody has a copy
-    // of. Leaving the delivered ones live loses nothing.
-    if (column.seals == nullptr || seal_of(pointer) == column.seals[row / warp_lanes])
-      release_rows(heap, pointer);
+    const u32 number = u32(grid_thread() / warp_lanes);
+    if (number < cursor_count(heap)) flush_together(heap, number);
+    return;
   }
+  // The copy has left the last rows in the cache, so they go first.
+  u64 first = u64(gridDim.x - 1 - blockIdx.x) * pack_threads;
+  FreedColumn column = job.columns[0];
+#pragma unroll 1
+  for (u32 next = 1; first >= column.rows; column = job.columns[next++])
+    first -= pad(column.rows, pack_threads - 1);
+  const u64 row = first + threadIdx.x;
+  const u64 pointer = row < column.rows ? column.pointers.get<u64>(row) : 0;
+  if (!are_packed(job)) return;
+  // Sources that were overwritten since their delivery could name blocks that nobody has a copy of.
+  // Leaving the delivered ones live loses nothing.
+  if (column.seals == nullptr ||
+      seal_of(pointer) == column.seals[smaller(row, column.rows - 1) / warp_lanes])
+    release_rows(heap, pointer);
 }
 
 // Frees every block, none of which lies beyond the first `pages`. It also formats records that are
