@@ -13,6 +13,7 @@ cases! {
         an_overrun_is_found_though_its_block_is_drained_on_the_device,
         a_label_that_is_overwritten_loses_no_block,
         a_write_to_a_freed_block_is_found,
+        a_freed_block_is_held_for_a_set_count_of_frees_and_checked_as_it_goes,
         a_bad_free_says_which_kind_and_whose,
         of_many_frees_of_one_block_all_but_one_are_double,
         a_report_stops_one_drain_and_loses_nothing,
@@ -127,6 +128,26 @@ fn a_write_to_a_freed_block_is_found(backend: &Backend) {
                 "use after free: a write at offset {offset} of {block}, {MAKER}"
             )]);
         }
+    }
+}
+
+fn a_freed_block_is_held_for_a_set_count_of_frees_and_checked_as_it_goes(backend: &Backend) {
+    for (size, offset) in [(40, -16), (40, 71), (5000, 2500), (300_000, 300_000)] {
+        let job = Job::new(backend, size, 16);
+        let (block, others) = (job.block(), job.it.stream.zeroed::<DevicePtr>(4096).unwrap());
+        let free_others = |grid: u32, threads: u32| {
+            job.it.launch("user::make", grid, threads, &[&others, &8_u32, &16_u32]);
+            job.it.launch("drop_each", grid, threads, &[&others]);
+        };
+        job.free(0);
+        // This heap holds 4,096 blocks back.
+        free_others(63, 65);
+        job.poke(offset);
+        free_others(1, 32);
+        job.reports(&[&format!("offset {offset} of the freed block of {size} bytes at {block}")]);
+        // So that report came from the kernel that let the block go.
+        job.poke(0);
+        job.it.heap.check().unwrap();
     }
 }
 

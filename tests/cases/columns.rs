@@ -13,6 +13,7 @@ cases! {
         lengths_that_make_no_sense_are_refused,
         several_columns_reach_the_host_together_or_not_at_all,
         several_columns_stay_on_the_device_together_or_not_at_all,
+        columns_of_any_lengths_are_freed_to_their_last_rows,
         a_column_is_freed_without_a_copy,
         a_compact_index_equals_the_whole_one,
     ],
@@ -141,6 +142,23 @@ fn several_columns_stay_on_the_device_together_or_not_at_all(backend: &Backend) 
     assert_error(Outcome::default().summary(&model.heap), &["no pack has filled"]);
     model.live.clear();
     model.check();
+}
+
+fn columns_of_any_lengths_are_freed_to_their_last_rows(backend: &Backend) {
+    let mut model = Model::new(backend, 4 * MIB);
+    for counts in [[256, 0, 257], [0, 513, 1], [1, 255, 0]] {
+        let rows = counts.map(|count| model.allocate(vec![20; count]));
+        let [a, b, c] = rows.map(|rows| model.stream.upload(&rows).unwrap());
+        let result = |rows| DeviceResult::new(&model.stream, rows, 20 * 513).unwrap();
+        let pack = || model.heap.pack((a.column(0), b.column(0), c.column(0)));
+        let ([mut x, mut y, mut z], mut none) = (counts.map(result), [0, 0, 0].map(result));
+        pack().enqueue_each(&mut none.each_mut()).unwrap();
+        model.check();
+        pack().enqueue_each(&mut [&mut x, &mut y, &mut z]).unwrap();
+        assert_eq!([x, y, z].map(|it| it.summary().unwrap().rows as usize), counts);
+        model.live.clear();
+        model.check();
+    }
 }
 
 fn a_column_is_freed_without_a_copy(backend: &Backend) {

@@ -95,7 +95,8 @@ fn addresses_that_are_taken_are_named_or_left(backend: &Backend) {
 
 fn roots_keep_their_bytes_and_their_order(backend: &Backend) {
     let (model, mut bytes) = (Model::new(backend, MIB), Vec::new());
-    let long = Vec::from_iter(0..2_200_001_u32);
+    // It is longer than all the memory that a restore pins.
+    let long = Vec::from_iter(0..7_000_001_u32);
     let (odd, empty) =
         (model.stream.upload(&[1_u8, 2, 3]).unwrap(), model.stream.zeroed::<u64>(0).unwrap());
     model

@@ -103,10 +103,12 @@ extern "C" __global__ void check_arithmetic(unsigned *wrong) {
   for (u32 size = size_class ? slot_bytes(size_class - 1) + 1 : 1; size <= slot_bytes(size_class);
        ++size)
     if (class_for(size) != size_class) atomicAdd(wrong, 1);
-  for (u32 divisor = size_class + 1; divisor <= slot_granules(class_count - 1);
-       divisor += class_count)
-    for (u32 multiple = divisor; multiple < 1u << 18; multiple += divisor)
+  // Every count of slots in a slab, and every size of a slot.
+  for (u32 i = size_class; i < 4096 + class_count; i += class_count) {
+    const u32 divisor = i < 4096 ? i + 1 : slot_bytes(i - 4096);
+    for (u32 multiple = divisor; multiple < 1u << 20; multiple += divisor)
       if (divide_small(multiple, divisor) * divisor != multiple ||
           divide_small(multiple - 1, divisor) * divisor != multiple - divisor)
         atomicAdd(wrong, 1);
+  }
 }
