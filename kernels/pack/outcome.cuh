@@ -1,7 +1,7 @@
 // Decides whether a pack may go on, and counts what is on a heap.
 #pragma once
 
-#include "list.cuh"
+#include "parts.cuh"
 
 namespace cuheap {
 namespace detail {

@@ -1,7 +1,7 @@
 // What the host has done to a checked heap between kernels.
 #pragma once
 
-#include "list.cuh"
+#include "parts.cuh"
 
 namespace cuheap {
 namespace detail {

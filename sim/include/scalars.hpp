@@ -37,6 +37,9 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned bits) {
   return (1ull * high << 32 | low) >> bits % 32;
 }
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned bits) {
+  return (static_cast<unsigned long long>(high) << 32 | low) << (bits < 32 ? bits : 32) >> 32;
+}
 inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned bits) {
   return (1ull * high << 32 | low) << bits % 32 >> 32;
 }

@@ -27,6 +27,12 @@ constexpr int most_overdrawn = 1 << 24;
 // twice if `many_losers` of its group share it, since one refill would serve them all.
 constexpr u32 hole_patience = 4, many_losers = 8;
 
+#ifdef CUHEAP_STANDALONE
+constexpr bool rounds_are_called = true;
+#else
+constexpr bool rounds_are_called = false;
+#endif
+
 // A request moves on to this many stripes in a row, and to the first few without a pause.
 constexpr u32 most_moves = 16, quick_moves = 2;
 
@@ -164,12 +170,11 @@ CUHEAP_ROUNDS void *allocate_in_rounds(const Source &source, u32 lanes, Progress
   return reinterpret_cast<void *>(progress.value);
 }
 
-// `size_class` is the `class_for_request`.
 template <class Source>
-CUHEAP_INLINE void *allocate(const Source &source, u64 size, u32 align_shift, u32 size_class) {
+CUHEAP_INLINE void *allocate(const Source &source, u64 size, u32 align_shift) {
   CUHEAP_ISOLATE(allocate_in_rounds<Source>);
   const Layout &heap = source;
-  const u32 lanes = active_lanes();
+  const u32 size_class = class_for_request(heap, size, align_shift), lanes = active_lanes();
   const Group group = Group::within(lanes, size_class);
   u32 stripe = home_stripe(heap);
   Draw draw = {{Tickets::not_drawn}, 0};
@@ -177,15 +182,18 @@ CUHEAP_INLINE void *allocate(const Source &source, u64 size, u32 align_shift, u3
     draw = lanes == own_lane() ? draw_alone(heap, stripe, size_class)
                                : draw_at(heap, stripe, size_class, group.count(), no_surplus);
   const auto lacks = [&] { return group.leads() && draw.tickets.left() < int(group.count()); };
-  if (!any_lane(lanes, lacks())) {
-    sync_lanes(lanes);
-    const Tickets tickets = {shuffle(lanes, draw.tickets.bits, group.leader())};
+  const auto redeem = [&](u32 all) {
+    sync_lanes(all);
+    const Tickets tickets = {shuffle(all, draw.tickets.bits, group.leader())};
     void *const block =
         redeem_ticket(heap, size_class, tickets, group.rank(), group.count(), u32(size));
-    sync_lanes(lanes);
+    sync_lanes(all);
     return block;
-  }
+  };
+  if (!any_lane(lanes, lacks())) return redeem(lanes);
   try_other_stripes(heap, kept_apart(lanes), group, size_class, no_surplus, stripe, draw);
+  // The first round would serve them too, but a crowd of calls is slow.
+  if (rounds_are_called && !any_lane(kept_apart(lanes), lacks())) return redeem(kept_apart(lanes));
   return allocate_in_rounds(copy_of(source), kept_apart(lanes),
                             {size, Request::of(size_class, align_shift)}, stripe, group, draw);
 }

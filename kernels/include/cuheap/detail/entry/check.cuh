@@ -54,7 +54,7 @@ CUHEAP_SLOW_PATH Marked cuheap_mark_freed(PassedLayout passed, const void *addre
   return is_intact && invert_seal(raw.start, label) ? Marked{raw.start, block} : Marked{};
 }
 
-CUHEAP_SLOW_PATH Marked cuheap_report_free(PassedLayout passed, const void *address) {
+CUHEAP_SLOW_PATH Marked cuheap_mark_or_report(PassedLayout passed, const void *address) {
   const Layout &heap = passed;
   Block raw = raw_block_at(heap, address);
   const Block block = block_within(heap, raw);
@@ -129,8 +129,8 @@ CUHEAP_SLOW_PATH void cuheap_move_guard(PassedLayout passed, u8 *start, u64 size
   paint_bytes(start + size, guard_end(resized), fresh_paint);
 }
 
-CUHEAP_BULKY void release_held(const Layout &heap, u64 held) {
-  release(LayoutInMemory{heap}, reinterpret_cast<void *>(held), Freer::checker);
+CUHEAP_BULKY void release_held(const Layout &heap, const void *start) {
+  release(LayoutInMemory{heap}, start, Place(heap, start), Freer::checker);
 }
 
 // Called together by `lanes`, outside the gate. Checks and releases what is held in every `step`-th
@@ -144,13 +144,14 @@ CUHEAP_OUTLINED void empty_cells(PassedLayout passed, u32 lanes, u32 first, u32 
     if (!any_lane(lanes, held != 0)) continue;
     cuheap_check_block(heap, reinterpret_cast<u8 *>(held), false);
     sync_lanes(lanes);
-    release_held(heap, held);
+    release_held(heap, reinterpret_cast<void *>(held));
   }
   sync_lanes(lanes);
 }
 
-// For the `team` that holds the survey's lock.
-CUHEAP_INLINE void close_cells(const Layout &heap, Group team) {
+// For the `team` that holds the survey's lock. It lies on the deepest chain of calls, so even -G
+// inlines it.
+CUHEAP_DEVICE void close_cells(const Layout &heap, Group team) {
   u32 *const is_closed = &heap.control->checks.value.is_closed;
   if (any_lane(team.peers, load(is_closed) != 0)) return;
   empty_cells(heap, team.peers, team.rank(), team.count(), closed_cell);

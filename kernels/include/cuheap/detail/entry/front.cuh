@@ -15,8 +15,7 @@ template <class Source> CUHEAP_INLINE void *heap_malloc(const Source &source, u6
   const u32 align_shift =
       is_checked(heap) ? raw_align_shift(align_shift_of(align)) : align_shift_of(align);
   if (is_checked(heap)) size = raw_size(size, lead_shift);
-  const u32 size_class = class_for_request(heap, size, align_shift);
-  void *const block = allocate(source, size, align_shift, size_class);
+  void *const block = allocate(source, size, align_shift);
   return is_checked(heap) ? cuheap_dress_block(layout_of(copy_of(source)), block, lead_shift)
                           : block;
 }
@@ -26,13 +25,13 @@ template <class Source> CUHEAP_INLINE void *heap_malloc(const Source &source, u6
 template <class Source>
 CUHEAP_INLINE const u8 *free_checked(const Source &source, const void *address) {
   CUHEAP_ISOLATE(cuheap_mark_freed);
-  CUHEAP_ISOLATE(cuheap_report_free);
+  CUHEAP_ISOLATE(cuheap_mark_or_report);
   CUHEAP_ISOLATE(cuheap_hold_block);
   CUHEAP_ISOLATE(cuheap_seems_intact);
   CUHEAP_ISOLATE(cuheap_check_block);
   Marked marked = cuheap_mark_freed(layout_of(copy_of(source)), address);
   if (marked.raw == nullptr && address != nullptr)
-    marked = cuheap_report_free(layout_of(copy_of(source)), address);
+    marked = cuheap_mark_or_report(layout_of(copy_of(source)), address);
   const u8 *const evicted = cuheap_hold_block(layout_of(copy_of(source)), marked.raw, marked.block);
   if (!cuheap_seems_intact(layout_of(copy_of(source)), evicted))
     cuheap_check_block(layout_of(copy_of(source)), evicted, false);
@@ -41,7 +40,7 @@ CUHEAP_INLINE const u8 *free_checked(const Source &source, const void *address) 
 
 template <class Source> CUHEAP_INLINE void heap_free(const Source &source, const void *address) {
   if (is_checked(source)) address = free_checked(source, address);
-  release(source, address, Freer::user);
+  release(source, address, Place(source, address), Freer::user);
 }
 
 } // namespace detail

@@ -17,6 +17,12 @@ enum class Freer {
   packer   // A kernel of the host's that has not touched the block, and so needs no fence.
 };
 
+// Called together by `lanes`. Whether a lane's group holds slots that follow each other.
+CUHEAP_INLINE bool is_in_order(u32 lanes, Group group, u32 slot) {
+  const u32 first_slot = slot - group.rank();
+  return (ballot(lanes, shuffle(lanes, first_slot, group.last()) != first_slot) & group.peers) == 0;
+}
+
 // Called together by `lanes`, when some of them have more to do. Each has asked to clear `bits`, of
 // which the `freed` ones were live, and found the `old` state.
 template <class Source>
@@ -54,12 +60,10 @@ CUHEAP_INLINE void release(const Source &source, const void *address, const Plac
   const bool is_slot = place.starts_slot();
   if (is_slot && place.slot < place.shape.capacity()) poison(address, place.shape.slot_bytes());
 
-  // If a group holds slots that follow each other, one lane for each word acts for the rest.
-  // Otherwise each acts for itself, so that of two lanes with one block just one finds it live.
+  // If a group's slots are in order, one lane for each word acts for the rest. Otherwise each acts
+  // for itself, so that of two lanes with one block just one finds it live.
   const Group group = Group::within(lanes, is_slot ? place.page : no_page);
-  const u32 first_slot = place.slot - group.rank();
-  const bool astray = shuffle(lanes, first_slot, group.last()) != first_slot;
-  const bool in_order = (ballot(lanes, astray) & group.peers) == 0;
+  const bool in_order = is_in_order(lanes, group, place.slot);
   sync_lanes(lanes);
   // Release (block, room): each lane's stores to its block must land before the next owner's.
   if (freer != Freer::packer) fence();
@@ -82,11 +86,6 @@ CUHEAP_INLINE void release(const Source &source, const void *address, const Plac
     return follow_up(source, kept_apart(lanes), address, freer, place, bits, freed, old);
   // No lane may go on to ask for its slot again before another has given it back.
   sync_lanes(lanes);
-}
-
-template <class Source>
-CUHEAP_INLINE void release(const Source &source, const void *address, Freer freer) {
-  release(source, address, Place(source, address), freer);
 }
 
 } // namespace detail

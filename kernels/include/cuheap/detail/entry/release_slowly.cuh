@@ -16,8 +16,8 @@ CUHEAP_SLOW_PATH void cuheap_finish_release(PassedLayout passed, u32 lanes, cons
   const Run run = !is_slot && place.starts_span(heap) ? close_span(heap, place.page) : Run{0, 0};
 #pragma unroll 1
   for (dead = run.pages != 0 ? 0 : dead; dead != 0; dead &= dead - 1)
-    count_bad_free(heap, static_cast<const u8 *>(address) +
-                             (lowest_bit(dead) * place.shape.slot_bytes()));
+    count_bad_free(heap,
+                   static_cast<const u8 *>(address) + lowest_bit(dead) * place.shape.slot_bytes());
   if (!any_lane(lanes, run.pages != 0 || page != no_page)) return;
   const u32 gate = home_stripe(heap);
   enter_gate(heap, lanes, gate);

@@ -59,7 +59,7 @@ CUHEAP_SLOW_PATH bool cuheap_seems_intact(PassedLayout passed, const u8 *start);
 
 // Reports why an address that is not null could not be marked. A block that is only damaged is
 // mended and marked after all.
-CUHEAP_SLOW_PATH Marked cuheap_report_free(PassedLayout passed, const void *address);
+CUHEAP_SLOW_PATH Marked cuheap_mark_or_report(PassedLayout passed, const void *address);
 
 // Reports what has been overwritten in a raw block, unless it is null, and mends it, so that it is
 // reported once. One that `is_being_freed` has been marked, but still has the paint of a live one.

@@ -18,9 +18,6 @@ using u64 = unsigned long long;
 CUHEAP_INLINE float reciprocal(float x) { return 1 / x; }
 CUHEAP_INLINE u32 whole_part(float x) { return x < 0x1p32f ? u32(x) : ~0u; }
 CUHEAP_INLINE u32 highest_bit(u32 bits) { return 31 - __builtin_clz(bits); }
-CUHEAP_INLINE u32 bit_range(u32 first, u32 count) {
-  return u32(((1ull << (count < 32 ? count : 32)) - 1) << first);
-}
 
 #else
 
@@ -37,12 +34,6 @@ CUHEAP_INLINE u32 whole_part(float x) { return __float2uint_rz(x); }
 CUHEAP_INLINE u32 highest_bit(u32 bits) {
   asm("bfind.u32 %0, %0;" : "+r"(bits));
   return bits;
-}
-
-// `count` bits from position `first` on, as far as they fit. `first` is below 32.
-CUHEAP_INLINE u32 bit_range(u32 first, u32 count) {
-  asm("bmsk.clamp.b32 %0, %0, %1;" : "+r"(first) : "r"(count));
-  return first;
 }
 
 #endif
@@ -65,6 +56,9 @@ template <class T> CUHEAP_INLINE u32 next_bit_around(T bits, u32 from) {
 
 // The lowest `count` bits, for a count from 1 to the width of T.
 template <class T> CUHEAP_INLINE T low_bits(u32 count) { return ~T(0) >> (sizeof(T) * 8 - count); }
+
+// The same for any count, of which more than 32 give all.
+CUHEAP_INLINE u32 bits_below(u32 count) { return __funnelshift_lc(~0u, 0, count); }
 
 // One of the set bits, each as likely as any other, by eight bits of `random`. With none, it is 63.
 CUHEAP_INLINE u32 random_bit(u64 bits, u32 random) {
@@ -106,7 +100,7 @@ template <class T> CUHEAP_INLINE T larger(T a, T b) { return a < b ? b : a; }
 
 // Of four-byte word number `place` in a row, the bits that belong to the row's first `bytes`.
 CUHEAP_INLINE u32 bytes_below(u32 bytes, int place) {
-  return bit_range(0, larger(int(bytes * 8) - place * 32, 0));
+  return bits_below(larger(int(bytes * 8) - place * 32, 0));
 }
 
 } // namespace detail

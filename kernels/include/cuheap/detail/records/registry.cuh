@@ -73,7 +73,7 @@ CUHEAP_INLINE u32 hole_bits(u64 word) { return u32(word >> 32) & ~u32(word); }
 CUHEAP_INLINE u64 as_issued(u32 slots) { return u64(slots) << 32; }
 
 // The bits for `count` slots from `slot` on, as far as they lie in its word.
-CUHEAP_INLINE u32 slot_bits(u32 slot, u32 count) { return bit_range(slot % 32, count); }
+CUHEAP_INLINE u32 slot_bits(u32 slot, u32 count) { return bits_below(count) << slot % 32; }
 
 CUHEAP_INLINE u8 *slot_start(const Layout &heap, u32 page, u32 slot_bytes, u32 slot) {
   return offset_by(page_start(heap, page), slot, slot_bytes);

@@ -88,6 +88,13 @@ CUHEAP_INLINE void wake_slab(const Layout &heap, u32 page) {
   post_and(page_state(heap, page), ~PageState::watched);
 }
 
+// Clears the shapes and words of an empty slab.
+CUHEAP_INLINE void clear_slab(const Layout &heap, u32 page, PageState state) {
+#pragma unroll 1
+  for (u32 behind = 0; behind < state.width(); ++behind) store(page_shape(heap, page + behind), 0u);
+  Slab(heap, page, 0, state.room()).clear_words(state.room());
+}
+
 // Inside the gate, for a slab whose room was its whole capacity. If another lane has changed the
 // state since, this does nothing and returns false, and that lane has the duty instead.
 CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, bool is_listed) {
@@ -100,9 +107,7 @@ CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, bo
     post_and(surplus_of(heap, state.owner(), state.size_class()), ~holes_first);
     post_and(PageSet(heap, state.size_class()).word(page / 64), ~bit_for(page));
   }
-#pragma unroll 1
-  for (u32 behind = 0; behind < state.width(); ++behind) store(page_shape(heap, page + behind), 0u);
-  Slab(heap, page, 0, state.room()).clear_words(state.room());
+  clear_slab(heap, page, state);
   return_pages(heap, {page, state.width()});
   return true;
 }
