@@ -182,20 +182,19 @@ CUHEAP_INLINE void *allocate(const Source &source, u64 size, u32 align_shift) {
     draw = lanes == own_lane() ? draw_alone(heap, stripe, size_class)
                                : draw_at(heap, stripe, size_class, group.count(), no_surplus);
   const auto lacks = [&] { return group.leads() && draw.tickets.left() < int(group.count()); };
-  const auto redeem = [&](u32 all) {
-    sync_lanes(all);
-    const Tickets tickets = {shuffle(all, draw.tickets.bits, group.leader())};
-    void *const block =
-        redeem_ticket(heap, size_class, tickets, group.rank(), group.count(), u32(size));
-    sync_lanes(all);
-    return block;
-  };
-  if (!any_lane(lanes, lacks())) return redeem(lanes);
-  try_other_stripes(heap, kept_apart(lanes), group, size_class, no_surplus, stripe, draw);
-  // The first round would serve them too, but a crowd of calls is slow.
-  if (rounds_are_called && !any_lane(kept_apart(lanes), lacks())) return redeem(kept_apart(lanes));
-  return allocate_in_rounds(copy_of(source), kept_apart(lanes),
-                            {size, Request::of(size_class, align_shift)}, stripe, group, draw);
+  if (any_lane(lanes, lacks())) {
+    try_other_stripes(heap, kept_apart(lanes), group, size_class, no_surplus, stripe, draw);
+    // The first round would serve those who now have tickets too, but a crowd of calls is slow.
+    if (!rounds_are_called || any_lane(kept_apart(lanes), lacks()))
+      return allocate_in_rounds(copy_of(source), kept_apart(lanes),
+                                {size, Request::of(size_class, align_shift)}, stripe, group, draw);
+  }
+  sync_lanes(lanes);
+  const Tickets tickets = {shuffle(lanes, draw.tickets.bits, group.leader())};
+  void *const block =
+      redeem_ticket(heap, size_class, tickets, group.rank(), group.count(), u32(size));
+  sync_lanes(lanes);
+  return block;
 }
 
 } // namespace detail

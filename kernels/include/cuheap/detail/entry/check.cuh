@@ -49,7 +49,7 @@ CUHEAP_SLOW_PATH Marked cuheap_mark_freed(PassedLayout passed, const void *addre
     return {};
   const Block block = {raw.start + lead, raw.size - lead - tail_bytes};
   const Label label = Label::at(raw.start);
-  const bool is_intact = has_guards(block) & (label.seal == label.seal_at(raw.start)) &
+  const bool is_intact = u32(has_guards(block)) & (label.seal == label.seal_at(raw.start)) &
                          (1ull << label.lead_shift() == lead);
   return is_intact && invert_seal(raw.start, label) ? Marked{raw.start, block} : Marked{};
 }

@@ -79,7 +79,8 @@ CUHEAP_INLINE void release(const Source &source, const void *address, const Plac
     // Acquire (woken): if the slab is no longer watched, that the verdicts are stale.
     // Acquire (listing): if the slab has been dropped from its set, that comes first.
     old.bits = fetch_add<Order::acquire>(page_state(heap, place.page), PageState::room_for(count));
-    has_more = (freed != bits) | old.is_watched() | (old.room() <= 0) |
+    // As numbers, so that it takes no branches.
+    has_more = u32(freed != bits) | old.is_watched() | (old.room() <= 0) |
                (old.room() + count == place.shape.capacity());
   }
   if (any_lane(lanes, has_more))
