@@ -22,6 +22,7 @@ const MEETINGS: &[(&str, usize)] = &[
     ("cuheap_refill", 2),
     ("empty_cells", 2),
     ("enter_gate", 1),
+    ("flush_cursor", 2),
     ("flush_cursors", 1),
     ("follow_up", 1),
     ("grow_for", 3),

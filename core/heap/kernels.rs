@@ -78,7 +78,8 @@ steps! {
 
 impl Step {
     /// The most thread blocks that it gets, of the `wanted` ones: as many as the SMs hold at once.
-    fn most_blocks(self, wanted: u64, multiprocessors: u64) -> u64 {
+    fn most_blocks(self, wanted: u64, max_grid: u32) -> u64 {
+        let multiprocessors = u64::from(max_grid / BLOCKS_PER_MULTIPROCESSOR);
         match self {
             Self::FreeRows => wanted,
             // SMs differ in speed, which further waves even out in a long copy.
@@ -86,7 +87,7 @@ impl Step {
                 6 * multiprocessors * (wanted / (1024 * multiprocessors)).clamp(1, 4)
             }
             Self::CountBlocks | Self::NumberBlocks | Self::ListBlocks => 4 * multiprocessors,
-            _ => u64::from(BLOCKS_PER_MULTIPROCESSOR) * multiprocessors,
+            _ => max_grid.into(),
         }
     }
 }
@@ -158,7 +159,7 @@ impl Kernels {
         argument: &T,
     ) -> Result<()> {
         let wanted = threads.div_ceil(PACK_THREADS.into()).max(1);
-        let most = step.most_blocks(wanted, stream.context().device().multiprocessors.into());
+        let most = step.most_blocks(wanted, self.max_grid);
         // The driver refuses a grid of the largest `u32`.
         let grid = u32::try_from(wanted.min(most)).unwrap_or(u32::MAX);
         let mut arguments =

@@ -25,33 +25,20 @@ template <class Visit> CUHEAP_DEVICE void for_each_cursor(Layout heap, Visit vis
     visit(static_cast<u32>(i) / class_count, static_cast<u32>(i) % class_count);
 }
 
-// Called by a whole warp, whose lanes share the pages. Flushes cursor `number`.
-CUHEAP_DEVICE void flush_together(Layout heap, u32 number) {
-  const u32 gate = home_stripe(heap), size_class = number % class_count;
-  u64 *const cursor = cursor_of(heap, number / class_count, size_class);
-  Tickets tickets = {shuffle(all_lanes, load(cursor), 0)};
-  if (tickets.left() <= 0) return;
+// Called by a whole warp.
+CUHEAP_DEVICE void flush_numbered_cursor(Layout heap, u32 number) {
+  const u32 gate = home_stripe(heap), stripe = number / class_count;
+  const u32 size_class = number % class_count;
+  if (!any_lane(all_lanes, Tickets{load(cursor_of(heap, stripe, size_class))}.left() > 0)) return;
   enter_gate(heap, all_lanes, gate);
-  // It acquires as a draw does.
-  const bool has_them = lane_id() == 0 && compare_exchange<Order::acquire>(
-                                              cursor, tickets.bits, Tickets::none) == tickets.bits;
-  sync_lanes(all_lanes);
-  if (!any_lane(all_lanes, has_them)) tickets.bits = Tickets::none;
-  const u32 capacity = slab_capacity(heap, size_class, tickets.width()), left = tickets.left();
-  const u32 slabs = divide_small(left, capacity), pages = slabs * tickets.width();
-  const u32 first = tickets.last_slab() + tickets.width() - pages;
-#pragma unroll 1
-  for (u32 page = lane_id(); page < pages; page += warp_lanes) unformat_page(heap, first + page);
-  sync_lanes(all_lanes);
-  if (lane_id() == 0 && pages != 0) return_pages(heap, {first, pages});
-  if (lane_id() == 1) return_tickets(heap, size_class, tickets, left - slabs * capacity);
+  flush_cursor(heap, Group(all_lanes), stripe, size_class);
   leave_gate(heap, all_lanes, gate);
 }
 
 CUHEAP_DEVICE void flush_each_cursor(Layout heap) {
 #pragma unroll 1
   for (u32 i = grid_thread() / warp_lanes; i < cursor_count(heap); i += gridDim.x * pack_warps)
-    flush_together(heap, i);
+    flush_numbered_cursor(heap, i);
 }
 
 // Called by a whole warp. Frees the blocks that the lanes' pointers lie in. A block that two rows
@@ -103,7 +90,7 @@ CUHEAP_DEVICE void free_rows(Layout heap, const Freeing &job) {
     // Slabs that only a cursor keeps would otherwise cut up the runs that the next job's spans
     // need.
     const u32 number = u32(grid_thread() / warp_lanes);
-    if (number < cursor_count(heap)) flush_together(heap, number);
+    if (number < cursor_count(heap)) flush_numbered_cursor(heap, number);
     return;
   }
   // The copy has left the last rows in the cache, so they go first.
@@ -148,7 +135,7 @@ CUHEAP_DEVICE void wipe(Layout heap, u32 pages) {
   for_each_cursor(heap, [&](u32 stripe, u32 size_class) {
     *cursor_of(heap, stripe, size_class) = Tickets::none;
     *surplus_of(heap, stripe, size_class) =
-        surplus_when_none_listed(size_class) |
+        surplus_tolerating(tolerated_pages(size_class)) |
         idle_flag(heap, stripe, heap.control->totals.value.present);
     stripe_at(heap, stripe)->hole_hint[size_class] = 0;
   });

@@ -22,12 +22,6 @@ constexpr u64 no_block = ~0ull;
 
 // The bytes from `address` to the end of its block. Null has none.
 CUHEAP_DEVICE u64 bytes_from(Layout heap, const void *address) {
-  const Place place(heap, address);
-  // Nearly every row is the start of a slot.
-  if (place.starts_slot() && !is_checked(heap)) {
-    const Block block = block_around(heap, place);
-    return block.start != nullptr ? block.size : no_block;
-  }
   if (address == nullptr) return 0;
   const Block block = block_at(heap, address);
   return block.start != nullptr ? block.start + block.size - static_cast<const u8 *>(address)

@@ -37,7 +37,7 @@ CUHEAP_DEVICE void adopt_slab(Layout heap, Adopted it, u32 stripe) {
                            PageState::room_for(capacity - it.blocks)};
   *page_state(heap, it.first) = state.bits;
   post_or(PageSet(heap, unwatched_set).word(it.first / 64), bit_for(it.first));
-  if (state.room() != 0) list_slab(heap, it.first, state);
+  list_slab(heap, it.first, state, capacity, state.room());
 }
 
 CUHEAP_DEVICE void adopt_holders(Layout heap, const Adoption &job) {

@@ -26,7 +26,7 @@ CUHEAP_DEVICE void count_room(Layout heap, const RoomQuery &job) {
   }
   const u32 align_shift = is_checked(heap) ? raw_align_shift(granule_shift) : granule_shift;
   const u32 size_class = class_for_request(heap, size, align_shift);
-  const PoolView view = view_pool(heap, all_lanes, false);
+  const PoolView view = view_pool(heap, all_lanes, read_pool_counts(heap), false);
   // A run gives narrow slabs or spans of `unit` pages, with `each` blocks. While pages are
   // plentiful, it may give wide slabs instead.
   const bool has_slabs = size_class != no_class && slab_width(heap, size_class, false, false) != 0;

@@ -9,7 +9,11 @@ namespace detail {
 // Checks the paint of every block, live or held back.
 CUHEAP_DEVICE void check_blocks(Layout heap) {
   for_each_raw_block(heap, [&](Part part, auto raw) {
-    if (raw.is_live) cuheap_check_block(heap, raw.in(heap, part).start, false);
+    const Block block = raw.is_live ? raw.in(heap, part) : Block{nullptr, 0};
+    const bool is_in_use = labelled_block(block).start != nullptr;
+    if (is_in_use && !is_intact(block)) cuheap_report_damage(heap, block.start, false);
+    sync_lanes(all_lanes);
+    check_held_blocks(heap, is_in_use ? nullptr : block.start);
     sync_lanes(all_lanes);
   });
   if (blockIdx.x == 0 && threadIdx.x < warp_lanes && heap.control->checks.value.is_closed != 0) {

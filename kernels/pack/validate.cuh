@@ -40,7 +40,7 @@ struct Audit {
   u64 room_classes;
   u32 free_pages;
   u32 present_pages;
-  u32 listed[max_stripes][class_count];
+  u32 rich[max_stripes][class_count];
 };
 
 // What the first launch finds out about a page. It starts out zeroed.
@@ -67,10 +67,12 @@ CUHEAP_DEVICE bool can_be_slab(Layout heap, u32 size_class, u32 width) {
          capacity == slab_slots(heap, {PageState::slab(size_class, width, 0)});
 }
 
+constexpr u64 survey_flags = PageState::eager | PageState::watched;
+
 CUHEAP_DEVICE bool is_known(Layout heap, PageState state) {
   if (!state.starts_slab()) return state.bits == 0 || state.bits == PageState::span;
   const u64 fresh = PageState::slab(state.size_class(), state.width(), state.owner());
-  return (u32(state.bits) & ~PageState::watched) == fresh && state.owner() <= heap.stripe_mask &&
+  return (u32(state.bits) & ~survey_flags) == fresh && state.owner() <= heap.stripe_mask &&
          can_be_slab(heap, state.size_class(), state.width());
 }
 
@@ -85,7 +87,7 @@ CUHEAP_DEVICE void audit_cursor(Layout heap, const Audited &job, u32 stripe, u32
   for (u32 left = tickets.left(); left != 0;) {
     const Slot slot = slot_of_ticket(tickets, left, capacity);
     const bool is_own = slot.page < recorded_pages(heap) &&
-                        (page_use(heap, slot.page).bits & ~PageState::watched) == fresh;
+                        (page_use(heap, slot.page).bits & ~survey_flags) == fresh;
     if (!require(job, is_own, cursor_target, size_class)) return;
     post_add(&job.claims[slot.page].tickets, capacity - slot.index);
     left -= capacity - slot.index;
@@ -153,10 +155,13 @@ CUHEAP_DEVICE void audit_slab(Layout heap, const Audited &job, u32 page, PageSta
   const u32 holes = audit_words(job, page, slab_of(heap, page, state), words,
                                 slot_bytes(size_class), capacity, job.claims[page].tickets);
   require(job, state.room() == int(holes) && holes < capacity, room_count, page);
-  require(job, state.is_watched() ? holes == 0 : is_in_set(heap, unwatched_set, page),
+  require(job,
+          state.is_watched() ? holes == 0 && state.is_eager()
+                             : is_in_set(heap, unwatched_set, page),
           list_membership, page);
   if (holes == 0) return;
-  post_add(&job.audit->listed[state.owner()][size_class], state.width());
+  if (holes > rich_room(capacity))
+    post_add(&job.audit->rich[state.owner()][size_class], state.width());
   post_or(&job.audit->room_classes, bit_for(size_class));
 }
 
@@ -223,11 +228,11 @@ CUHEAP_DEVICE void audit_verdicts(Layout heap, const Audited &job, bool watched)
 
 CUHEAP_DEVICE void audit_totals(Layout heap, const Audited &job) {
   for_each_cursor(heap, [&](u32 stripe, u32 size_class) {
-    const u32 surplus = *surplus_of(heap, stripe, size_class) & ~(holes_first | starved);
+    const u32 surplus = *surplus_of(heap, stripe, size_class) & ~starved;
     require(job,
             surplus == idle_flag(heap, stripe, heap.control->totals.value.present) +
-                           surplus_when_none_listed(size_class) +
-                           job.audit->listed[stripe][size_class],
+                           surplus_tolerating(surplus % surplus_page) +
+                           job.audit->rich[stripe][size_class] * surplus_page,
             surplus_count, size_class);
   });
   if (grid_thread() != 0) return;

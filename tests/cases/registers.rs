@@ -72,7 +72,7 @@ impl Linked {
     fn calls_heap(&self, kernel: &str) -> bool {
         let (_, rest) = self.text.split_once(&format!(".entry {kernel}(")).unwrap();
         let body = rest.split("\n}").next().unwrap();
-        body.contains("malloc,") || body.contains("free,")
+        body.split_whitespace().any(|word| word.ends_with("malloc,") || word == "free,")
     }
 }
 

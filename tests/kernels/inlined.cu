@@ -68,7 +68,7 @@ extern "C" __global__ void damage(cuheap::Heap handle, unsigned flaw, void *smal
     *PageSet(heap, pool_set).summary(0) = 0;
     break;
   case 16:
-    *surplus_of(heap, stripe, size_class) += 1;
+    *surplus_of(heap, stripe, size_class) += surplus_page;
     break;
   case 17:
     control.page_counts[1].value += 1;

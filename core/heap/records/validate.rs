@@ -23,7 +23,7 @@ pub const FLAWS: &[(&str, &str)] = &[
     ("list_membership", "a search for room would overlook page #"),
     ("stray_member", "page # is in a set where it cannot be"),
     ("set_summary", "no search would find the pages from # on"),
-    ("surplus_count", "the count of slabs with room for size class # is wrong"),
+    ("surplus_count", "the count of slabs with much room for size class # is wrong"),
     ("pool_count", "the count of free pages is wrong"),
     ("present_count", "the count of pages that have memory is wrong"),
     ("gate_state", "a request or a search for room was left unfinished"),

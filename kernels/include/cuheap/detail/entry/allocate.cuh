@@ -36,17 +36,17 @@ constexpr bool rounds_are_called = false;
 // A request moves on to this many stripes in a row, and to the first few without a pause.
 constexpr u32 most_moves = 16, quick_moves = 2;
 
-// The surplus up to which a request draws. Losing races for holes gets it past a mere surplus, and
+// The surplus below which a request draws. Losing races for holes gets it past a mere surplus, and
 // only finding none gets it past the flags. The low six bits are clear, for a class to be added.
-CUHEAP_INLINE u32 most_surplus_for(Request request) {
-  return request.found_no_holes() ? ~63u : request.insists() ? idle - 64 : no_surplus;
+CUHEAP_INLINE u32 surplus_limit_for(Request request) {
+  return request.found_no_holes() ? ~63u : request.insists() ? idle : some_surplus;
 }
 
 // Called together by `lanes`, with what their leaders have drawn. Those who came to a cursor that
 // is being refilled, or to an idle stripe, try other stripes. That ends as soon as any of them owns
 // a cursor, since others then wait for it.
 CUHEAP_INLINE void try_other_stripes(const Layout &heap, u32 lanes, Group group, u32 size_class,
-                                     u32 most_surplus, u32 &stripe, Draw &draw) {
+                                     u32 limit, u32 &stripe, Draw &draw) {
 #pragma unroll 1
   for (u32 tries = 0; tries < most_moves; ++tries) {
     const bool moves = draw.tickets.was_drawn() ? draw.tickets.left() < 0 : draw.surplus & idle;
@@ -61,29 +61,22 @@ CUHEAP_INLINE void try_other_stripes(const Layout &heap, u32 lanes, Group group,
              (draw.surplus & idle
                   ? busy_stripe_mask(heap, load_constant(&heap.control->totals.value.present))
                   : heap.stripe_mask);
-    draw = draw_at(heap, stripe, size_class, group.count(), most_surplus);
+    draw = draw_at(heap, stripe, size_class, group.count(), limit);
   }
 }
 
 // Called together by `lanes`, with their groups' draws. Refills the cursors that they have come to
-// own, and turns stripes to their holes.
-CUHEAP_INLINE void tend_cursors(const Layout &heap, u32 lanes, u32 stripe, u32 surplus,
-                                Round &round) {
+// own.
+CUHEAP_INLINE void tend_cursors(const Layout &heap, u32 lanes, u32 stripe, Round &round) {
   const bool owns = round.tickets.gives_ownership(round.group.count());
-  const bool has_drawn = round.tickets.was_drawn();
-  const bool is_behind = has_drawn && round.tickets.left() < 0;
-  bool turns = !has_drawn && surplus > no_surplus && surplus < idle && round.group.leads();
-  if (!any_lane(lanes, owns || turns || is_behind)) return;
+  const bool is_behind = round.tickets.was_drawn() && round.tickets.left() < 0;
+  if (!any_lane(lanes, owns || is_behind)) return;
   if (any_lane(lanes, owns)) {
     round = cuheap_refill(heap, lanes, stripe, round);
-  } else if (any_lane(lanes, is_behind)) {
+  } else {
     pause(256);
   }
-  // The first to find a surplus makes the stripe go on with holes until they run out.
   const u32 size_class = round.request.own_class();
-  turns = turns && fetch_or(surplus_of(heap, stripe, size_class), holes_first) < holes_first;
-  if (any_lane(lanes, turns))
-    cuheap_turn_to_holes(heap, lanes, stripe, turns ? size_class : no_class);
 #pragma unroll 1
   for (int left = is_behind ? round.tickets.left() : 0; left < -most_overdrawn;) {
     pause(1024);
@@ -92,14 +85,11 @@ CUHEAP_INLINE void tend_cursors(const Layout &heap, u32 lanes, u32 stripe, u32 s
 }
 
 // For a request that got no hole, as one of `losers` in its group.
-CUHEAP_INLINE void note_lost_holes(const Layout &heap, u32 stripe, Request &request,
-                                   bool found_none, u32 losers) {
+CUHEAP_INLINE void note_lost_holes(Request &request, bool found_none, u32 losers) {
   const u32 losses = request.lost_holes() + (losers >= many_losers ? 2 : 1);
   const bool is_own = request.target() == request.own_class();
   request.set_lost_holes(found_none ? 0 : smaller(losses, hole_patience));
-  if (!found_none && (!is_own || losses < hole_patience)) return;
-  request.give_up_holes();
-  if (is_own) post_and(surplus_of(heap, stripe, request.target()), ~holes_first);
+  if (found_none || (is_own && losses >= hole_patience)) request.give_up_holes();
 }
 
 // Called together by `lanes`. One try at holes for each group that `takes` them.
@@ -111,14 +101,14 @@ CUHEAP_BULKY void try_holes(const Layout &heap, u32 lanes, Group group, bool tak
   enter_gate(heap, lanes, stripe);
   Reservation reserved = {lost_races, 0};
   if (leads) reserved = reserve_holes(heap, stripe, size_class, group.count(), search);
-  leave_gate(heap, lanes, stripe, any_lane(lanes, leads && reserved.is_last(group.count())));
+  leave_gate(heap, lanes, stripe, any_lane(lanes, reserved.has_mended()));
   reserved = {shuffle(lanes, reserved.page, group.leader()),
               shuffle(lanes, reserved.bits, group.leader())};
   void *const block = take_hole(heap, size_class, reserved, group.rank(), u32(progress.value));
   if (group.rank() < reserved.room()) {
     progress.finish(block);
   } else if (takes) {
-    note_lost_holes(heap, stripe, progress.request, reserved.page == found_nothing,
+    note_lost_holes(progress.request, reserved.page == found_nothing,
                     group.count() - reserved.room());
   }
 }
@@ -143,7 +133,7 @@ CUHEAP_ROUNDS void *allocate_in_rounds(const Source &source, u32 lanes, Progress
     const bool takes = request.stage() == Stage::holes && draw.surplus < starved;
 
     Round round = {draw.tickets, group, request};
-    tend_cursors(heap, lanes, stripe, draw.surplus, round);
+    tend_cursors(heap, lanes, stripe, round);
     request = round.request, group = round.group;
     const int left = round.tickets.left();
     if (int(group.rank()) < left)
@@ -158,14 +148,14 @@ CUHEAP_ROUNDS void *allocate_in_rounds(const Source &source, u32 lanes, Progress
     }
 
     const bool draws = request.stage() == Stage::drawing;
-    const u32 most_surplus = most_surplus_for(request);
-    group = Group(lanes, draws                             ? most_surplus + request.own_class()
+    const u32 limit = surplus_limit_for(request);
+    group = Group(lanes, draws                             ? limit + request.own_class()
                          : request.stage() == Stage::holes ? request.target()
                                                            : no_class);
     draw = {{Tickets::not_drawn}, 0};
     if (draws && group.leads())
-      draw = draw_at(heap, stripe, request.own_class(), group.count(), most_surplus);
-    try_other_stripes(heap, lanes, group, request.own_class(), most_surplus, stripe, draw);
+      draw = draw_at(heap, stripe, request.own_class(), group.count(), limit);
+    try_other_stripes(heap, lanes, group, request.own_class(), limit, stripe, draw);
   }
   return reinterpret_cast<void *>(progress.value);
 }
@@ -180,10 +170,10 @@ CUHEAP_INLINE void *allocate(const Source &source, u64 size, u32 align_shift) {
   Draw draw = {{Tickets::not_drawn}, 0};
   if (size_class != no_class && group.leads())
     draw = lanes == own_lane() ? draw_alone(heap, stripe, size_class)
-                               : draw_at(heap, stripe, size_class, group.count(), no_surplus);
+                               : draw_at(heap, stripe, size_class, group.count(), some_surplus);
   const auto lacks = [&] { return group.leads() && draw.tickets.left() < int(group.count()); };
   if (any_lane(lanes, lacks())) {
-    try_other_stripes(heap, kept_apart(lanes), group, size_class, no_surplus, stripe, draw);
+    try_other_stripes(heap, kept_apart(lanes), group, size_class, some_surplus, stripe, draw);
     // The first round would serve those who now have tickets too, but a crowd of calls is slow.
     if (!rounds_are_called || any_lane(kept_apart(lanes), lacks()))
       return allocate_in_rounds(copy_of(source), kept_apart(lanes),

@@ -12,9 +12,6 @@
 namespace cuheap {
 namespace detail {
 
-// Pages are scarce once a heap has fewer than this many free for each that is in use.
-constexpr u32 scarce_ratio = 5;
-
 CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe, Round round) {
   const Layout &heap = passed;
   Request &request = round.request;
@@ -25,20 +22,20 @@ CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe,
   const bool owns = lacks && round.group.leads();
 
   const u32 size_class = request.own_class(), gate = home_stripe(heap);
-  const u32 surplus = owns ? load(surplus_of(heap, stripe, size_class)) : 0;
+  u32 surplus = owns ? load(surplus_of(heap, stripe, size_class)) : 0;
   const u32 asked = owns ? -Tickets{load(cursor_of(heap, stripe, size_class))}.left() : 0;
-  const PoolView view = view_pool(heap, lanes, true);
+  const PoolCounts counts = read_pool_counts(heap);
   enter_gate(heap, lanes, gate);
-  // When pages are scarce, a stripe tolerates only the holes of the slab that its cursor was in.
-  const bool found_none = request.found_no_holes();
-  const bool has_holes = !found_none && view.free < view.used * scarce_ratio &&
-                         surplus % holes_first > surplus_when_none_listed(size_class) +
-                                                     crowd_width(heap.page_granules, size_class);
+  const PoolView view = view_pool(heap, lanes, counts, true);
+  const bool is_scarce = are_scarce(view.free, view.used);
+  if (owns) surplus = adjust_tolerance(heap, stripe, size_class, surplus, is_scarce);
   // The spare pages are those by which the free ones outnumber the ones in use.
   const u32 spare = (larger(view.free, view.used) - view.used) >> count_bits(heap.stripe_mask);
   const u32 crowd = crowd_for(heap, lanes, size_class, asked);
   Demand demand = demand_for(heap, size_class, crowd, share_of_spare(lanes, size_class, spare),
                              view.free, request.thorough());
+  // When pages are scarce, losing the races for holes is no reason to take one.
+  const bool has_holes = is_scarce && surplus % idle >= some_surplus && !request.found_no_holes();
   if (!owns || has_holes) demand.unit = 0;
   // A crowd needs a long run at once, and does not look for a gap.
   const Claim claim =
@@ -54,8 +51,8 @@ CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe,
     finish_claim(heap, claim, view.reached);
   } else if (owns) {
     if (claim.first == found_nothing) {
-      post_or(surplus_of(heap, stripe, size_class), has_holes ? holes_first : starved);
-      request.set_stage(found_none ? Stage::stuck : Stage::holes);
+      if (!has_holes) post_or(surplus_of(heap, stripe, size_class), starved);
+      request.set_stage(request.found_no_holes() ? Stage::stuck : Stage::holes);
     }
     store(cursor_of(heap, stripe, size_class), Tickets::none);
   }
@@ -64,19 +61,22 @@ CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe,
   return round;
 }
 
-CUHEAP_SLOW_PATH void cuheap_turn_to_holes(PassedLayout passed, u32 lanes, u32 stripe,
-                                           u32 size_class) {
+// A stripe that has turned to holes would leave its grant unused for long. When pages are scarce,
+// that drives other blocks into the last long runs.
+CUHEAP_OUTLINED void give_up_grant(PassedLayout passed, u32 stripe, u32 size_class) {
   const Layout &heap = passed;
-  enter_gate(heap, lanes, stripe);
-  if (size_class != no_class) flush_cursor(heap, stripe, size_class);
-  leave_gate(heap, lanes, stripe);
+  const u32 present = load(&heap.control->totals.value.present), free = count_pages(heap).free();
+  if (are_scarce(free, larger(present, free) - free))
+    flush_cursor(heap, Group(own_lane()), stripe, size_class);
 }
 
 CUHEAP_SLOW_PATH Reservation cuheap_mend_set(PassedLayout passed, u32 stripe, u32 size_class,
                                              Reservation reserved, u32 count) {
   const Layout &heap = passed;
-  if (reserved.page == no_page) return {renew_hint(heap, stripe, size_class), 0};
-  if (reserved.room() != count) add_room(heap, reserved.page, count - reserved.room());
+  if (reserved.page == no_page) return {renew_hint(heap, stripe, size_class), reserved.bits};
+  // Now and then is often enough.
+  if (random_below(8) == 0) give_up_grant(heap, stripe, size_class);
+  if (reserved.room() < count) add_room(heap, reserved.page, count - reserved.room());
   drop_from_set(heap, size_class, reserved.page);
   return reserved;
 }
@@ -134,8 +134,9 @@ CUHEAP_OUTLINED Progress take_spans(PassedLayout passed, u32 lanes, Progress pro
   const Layout &heap = passed;
   Request &request = progress.request;
   const u32 gate = home_stripe(heap), pages = span_pages(heap, progress.value);
-  const PoolView view = view_pool(heap, lanes, false);
+  const PoolCounts counts = read_pool_counts(heap);
   enter_gate(heap, lanes, gate);
+  const PoolView view = view_pool(heap, lanes, counts, false);
   const bool takes = request.stage() == Stage::span;
   const Claim claim = take_pages(
       heap, lanes, {takes && pages <= view.free ? pages : 0, pages, request.align_pages(heap)},

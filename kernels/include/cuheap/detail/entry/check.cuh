@@ -42,30 +42,19 @@ CUHEAP_SLOW_PATH Marked cuheap_mark_freed(PassedLayout passed, const void *addre
   // Acquire (label): plain loads must not find an older label or guard in this SM's cache.
   fence();
   const Block raw = raw_block_at(heap, address);
-  // Where the block would lie, so that its label and guards can be read at once.
-  const u64 lead = reinterpret_cast<u64>(address) - reinterpret_cast<u64>(raw.start);
-  if (raw.start == nullptr || lead < 1u << least_lead_shift || lead % granule_bytes != 0 ||
-      lead + tail_bytes > raw.size)
-    return {};
-  const Block block = {raw.start + lead, raw.size - lead - tail_bytes};
+  if (raw.size < raw_size(0, least_lead_shift)) return {};
+  // A label that is damaged stays so, for the report.
   const Label label = Label::at(raw.start);
-  const bool is_intact = u32(has_guards(block)) & (label.seal == label.seal_at(raw.start)) &
-                         (1ull << label.lead_shift() == lead);
-  return is_intact && invert_seal(raw.start, label) ? Marked{raw.start, block} : Marked{};
+  const bool has_tail = has_tail_guard(raw), is_sound = label.describes(raw);
+  const Block block = (is_sound ? label : Label::unknown()).block_in(raw);
+  if (block.start != address || label.is_freed(raw.start)) return {};
+  const bool is_damaged = !has_front_guard(block) || !has_tail || !is_sound;
+  return invert_seal(raw.start, label) ? Marked{raw.start, block.size, is_damaged} : Marked{};
 }
 
-CUHEAP_SLOW_PATH Marked cuheap_mark_or_report(PassedLayout passed, const void *address) {
+CUHEAP_SLOW_PATH void cuheap_report_free(PassedLayout passed, const void *address) {
   const Layout &heap = passed;
   Block raw = raw_block_at(heap, address);
-  const Block block = block_within(heap, raw);
-  if (block.start == address) {
-    // A label that is damaged stays so, for the check.
-    const Label label = Label::at(raw.start);
-    if (!label.is_freed(raw.start) && invert_seal(raw.start, label)) {
-      cuheap_check_block(passed, raw.start, true);
-      return {raw.start, block};
-    }
-  }
   count_bad_free(heap, address);
   // A block that has been released leaves its label, until its memory is used again.
   const u64 usual = reinterpret_cast<u64>(address) - (1u << least_lead_shift);
@@ -76,7 +65,6 @@ CUHEAP_SLOW_PATH Marked cuheap_mark_or_report(PassedLayout passed, const void *a
   if (raw.start == nullptr || !label.is_sealed(raw.start)) raw = {nullptr, 0};
   const bool is_start = raw.start != nullptr && label.block_in(raw).start == address;
   report(heap, is_start ? double_free : invalid_free, raw, address);
-  return {};
 }
 
 CUHEAP_INLINE u64 swap_cell(u64 *cell, u64 value) {
@@ -110,7 +98,7 @@ CUHEAP_SLOW_PATH const u8 *cuheap_hold_block(PassedLayout passed, const u8 *raw,
   return reinterpret_cast<u8 *>(evicted);
 }
 
-CUHEAP_SLOW_PATH bool cuheap_seems_intact(PassedLayout passed, const u8 *start) {
+CUHEAP_SLOW_PATH bool cuheap_kept_paint(PassedLayout passed, const u8 *start) {
   const Layout &heap = passed;
   const u32 lanes = kept_apart(active_lanes());
   const Label label = start != nullptr ? Label::at(start) : Label::unknown();
@@ -142,7 +130,7 @@ CUHEAP_OUTLINED void empty_cells(PassedLayout passed, u32 lanes, u32 first, u32 
     const Checks &checks = heap.control->checks.value;
     const u64 held = i <= checks.cell_mask ? swap_cell(checks.cells + i, value) & ~closed_cell : 0;
     if (!any_lane(lanes, held != 0)) continue;
-    cuheap_check_block(heap, reinterpret_cast<u8 *>(held), false);
+    check_held_blocks(LayoutInMemory{heap}, reinterpret_cast<u8 *>(held));
     sync_lanes(lanes);
     release_held(heap, reinterpret_cast<void *>(held));
   }

@@ -8,8 +8,19 @@
 namespace cuheap {
 namespace detail {
 
+// The first kernel of a file that comes here pays for it in registers. See restraint.cuh. `malloc`
+// needs those anyway, and so spares the kernels after it that only free.
+CUHEAP_INLINE void isolate_free_paths() {
+  CUHEAP_ISOLATE(cuheap_mark_freed);
+  CUHEAP_ISOLATE(cuheap_hold_block);
+  CUHEAP_ISOLATE(cuheap_kept_paint);
+  CUHEAP_ISOLATE(cuheap_report_free);
+  CUHEAP_ISOLATE(cuheap_report_damage);
+}
+
 template <class Source> CUHEAP_INLINE void *heap_malloc(const Source &source, u64 size, u64 align) {
   CUHEAP_ISOLATE(cuheap_dress_block);
+  isolate_free_paths();
   const Layout &heap = source;
   const u32 lead_shift = lead_shift_for(align_shift_of(align));
   const u32 align_shift =
@@ -24,21 +35,20 @@ template <class Source> CUHEAP_INLINE void *heap_malloc(const Source &source, u6
 // place, or null.
 template <class Source>
 CUHEAP_INLINE const u8 *free_checked(const Source &source, const void *address) {
-  CUHEAP_ISOLATE(cuheap_mark_freed);
-  CUHEAP_ISOLATE(cuheap_mark_or_report);
-  CUHEAP_ISOLATE(cuheap_hold_block);
-  CUHEAP_ISOLATE(cuheap_seems_intact);
-  CUHEAP_ISOLATE(cuheap_check_block);
-  Marked marked = cuheap_mark_freed(layout_of(copy_of(source)), address);
+  const Marked marked = cuheap_mark_freed(layout_of(copy_of(source)), address);
   if (marked.raw == nullptr && address != nullptr)
-    marked = cuheap_mark_or_report(layout_of(copy_of(source)), address);
-  const u8 *const evicted = cuheap_hold_block(layout_of(copy_of(source)), marked.raw, marked.block);
-  if (!cuheap_seems_intact(layout_of(copy_of(source)), evicted))
-    cuheap_check_block(layout_of(copy_of(source)), evicted, false);
+    cuheap_report_free(layout_of(copy_of(source)), address);
+  if (marked.is_damaged) cuheap_report_damage(layout_of(copy_of(source)), marked.raw, true);
+  const Block block = {marked.raw != nullptr ? static_cast<u8 *>(const_cast<void *>(address))
+                                             : nullptr,
+                       marked.size};
+  const u8 *const evicted = cuheap_hold_block(layout_of(copy_of(source)), marked.raw, block);
+  check_held_blocks(source, evicted);
   return evicted;
 }
 
 template <class Source> CUHEAP_INLINE void heap_free(const Source &source, const void *address) {
+  isolate_free_paths();
   if (is_checked(source)) address = free_checked(source, address);
   release(source, address, Place(source, address), Freer::user);
 }

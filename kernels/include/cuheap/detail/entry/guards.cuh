@@ -7,10 +7,6 @@
 namespace cuheap {
 namespace detail {
 
-CUHEAP_INLINE Block raw_block_at(const Layout &heap, const void *address) {
-  return block_around(heap, Place(heap, address));
-}
-
 // `raw` is the block that it concerns, which has a sealed label, or null.
 CUHEAP_INLINE void report(const Layout &heap, Misuse misuse, Block raw, const void *address) {
   Checks &checks = heap.control->checks.value;
@@ -33,15 +29,14 @@ CUHEAP_INLINE void report(const Layout &heap, Misuse misuse, Block raw, const vo
 
 // Gives the first byte that lacks the paint, or null, and paints over it and all that follow.
 CUHEAP_INLINE const u8 *mend_paint(u8 *from, u32 bytes, u32 paint) {
-  if (has_paint(from, bytes, paint)) return nullptr;
 #pragma unroll 1
-  for (; bytes > 1 && *from == u8(paint); --bytes) ++from;
+  for (; bytes != 0 && *from == u8(paint); --bytes) ++from;
   paint_bytes(from, from + bytes, paint);
-  return from;
+  return bytes != 0 ? from : nullptr;
 }
 
-CUHEAP_SLOW_PATH void cuheap_check_block(PassedLayout passed, const u8 *start,
-                                         bool is_being_freed) {
+CUHEAP_SLOW_PATH void cuheap_report_damage(PassedLayout passed, const u8 *start,
+                                           bool is_being_freed) {
   const Layout &heap = passed;
   const Block raw = raw_block_at(heap, start);
   if (raw.size < raw_size(0, least_lead_shift)) return;

@@ -101,38 +101,35 @@ CUHEAP_INLINE u32 damage_in(uint4 granule, u32 paint, u32 from = 0) {
 // Called together by `lanes`. Whether all their blocks are as `paint_blocks` left them.
 CUHEAP_INLINE bool all_have_paint(u32 lanes, Block block, u32 paint) {
   u32 damage = 0;
+#pragma unroll 1
+  for (u8 *at = far_paint(block); at < guard_end(block); at += granule_bytes)
+    damage |= damage_in(load_global(reinterpret_cast<uint4 *>(at)), paint);
   const Stretch own = Stretch::around(block, front_guard_bytes, guard_end(block));
   share_stretches<2>(lanes, own, [&](uint4 *at, bool exists) {
     damage |= damage_in(exists ? load_global(at) : make_uint4(paint, paint, paint, paint), paint);
   });
-#pragma unroll 1
-  for (u8 *at = far_paint(block); at < guard_end(block); at += granule_bytes)
-    damage |= damage_in(load_global(reinterpret_cast<uint4 *>(at)), paint);
   return !any_lane(lanes, damage != 0);
 }
 
-// Whether both guards of a live block have their paint. All its loads are under way at once.
-CUHEAP_INLINE bool has_guards(Block block) {
-  static_assert(front_guard_bytes == granule_bytes && tail_bytes == 2 * granule_bytes,
-                "four loads cover the guards");
-  const uint4 *const first = reinterpret_cast<uint4 *>(block.start);
-  const uint4 *const tail = first + block.size / granule_bytes;
-  const u32 used = block.size % granule_bytes;
-  return (damage_in(load_global(first - 1), fresh_paint) |
-          damage_in(load_global(tail), fresh_paint, used) |
-          damage_in(load_global(tail + 1), fresh_paint) |
-          damage_in(load_global(tail + 1 + (used != 0)), fresh_paint)) == 0;
+// Whether the guard at the end of a raw block has its paint. The loads are under way at once.
+CUHEAP_INLINE bool has_tail_guard(Block raw) {
+  static_assert(tail_bytes == 2 * granule_bytes, "three loads cover the guard");
+  const uint4 *const end = reinterpret_cast<uint4 *>(raw.start) + raw.size / granule_bytes;
+  const u32 used = raw.size % granule_bytes;
+  return (damage_in(load_global(end - 2), fresh_paint, used) |
+          damage_in(load_global(end - 1), fresh_paint) |
+          damage_in(load_global(end - (used == 0)), fresh_paint)) == 0;
 }
 
-// Whether the bytes from `from` up to the start of a later granule all have the paint.
-CUHEAP_INLINE bool has_paint(const u8 *from, u32 bytes, u32 paint) {
-  const u32 skip = reinterpret_cast<u64>(from) % granule_bytes;
-  const uint4 *const granules = reinterpret_cast<const uint4 *>(from - skip);
-  u32 damage = damage_in(load_global(granules), paint, skip);
-#pragma unroll 1
-  for (u32 i = (bytes + skip) / granule_bytes - 1; i != 0; --i)
-    damage |= damage_in(load_global(granules + i), paint);
-  return damage == 0;
+CUHEAP_INLINE bool has_front_guard(Block block) {
+  static_assert(front_guard_bytes == granule_bytes, "one load covers the guard");
+  return damage_in(load_global(reinterpret_cast<uint4 *>(block.start) - 1), fresh_paint) == 0;
+}
+
+// Whether a raw block that has not been freed still has its label and its guards.
+CUHEAP_INLINE bool is_intact(Block raw) {
+  const Label label = Label::at(raw.start);
+  return label.describes(raw) && has_front_guard(label.block_in(raw)) && has_tail_guard(raw);
 }
 
 } // namespace detail

@@ -1,6 +1,6 @@
 // `release`: the lanes of a warp group up by slab. Each clears its live bit, which also finds a
-// double free, and adds to the slab's room. Whoever makes the first room lists the slab, and
-// whoever empties it retires it.
+// double free, and adds to the slab's room. Whoever makes the slab rich lists it, and whoever
+// empties it retires it.
 #pragma once
 
 #include "../pages/gate.cuh"
@@ -31,8 +31,8 @@ CUHEAP_INLINE void follow_up(const Source &source, u32 lanes, const void *addres
   const Layout &heap = source;
   const bool is_slot = place.starts_slot();
   const u32 dead = is_slot ? (bits ^ freed) >> place.slot % 32 : address != nullptr;
-  PageState state = {freed != 0 ? old.bits + PageState::room_for(count_bits(freed)) : 0};
-  bool lists = state.got_first_room(count_bits(freed));
+  u32 slots = count_bits(freed);
+  PageState state = {freed != 0 ? old.bits + PageState::room_for(slots) : 0};
   const bool empties = freed != 0 && u32(state.room()) == place.shape.capacity();
   if (any_lane(lanes, dead != 0 || state.is_watched())) {
     cuheap_finish_release(layout_of(copy_of(source)), lanes, dead != 0 ? address : nullptr,
@@ -43,10 +43,10 @@ CUHEAP_INLINE void follow_up(const Source &source, u32 lanes, const void *addres
   if (any_lane(lanes, empties)) {
     const u32 gate = home_stripe(heap);
     enter_gate(heap, lanes, gate);
-    if (empties && retire_slab(heap, place.page, state, !lists)) lists = false;
+    if (empties && retire_slab(heap, place.page, state, slots)) slots = 0;
     leave_gate(heap, lanes, gate);
   }
-  if (lists) list_slab(heap, place.page, state);
+  list_slab(heap, place.page, state, place.shape.capacity(), slots);
   sync_lanes(lanes);
 }
 
@@ -80,7 +80,8 @@ CUHEAP_INLINE void release(const Source &source, const void *address, const Plac
     // Acquire (listing): if the slab has been dropped from its set, that comes first.
     old.bits = fetch_add<Order::acquire>(page_state(heap, place.page), PageState::room_for(count));
     // As numbers, so that it takes no branches.
-    has_more = u32(freed != bits) | old.is_watched() | (old.room() <= 0) |
+    has_more = u32(freed != bits) | old.is_eager() |
+               (rich_room(place.shape.capacity()) - old.room() < count) |
                (old.room() + count == place.shape.capacity());
   }
   if (any_lane(lanes, has_more))

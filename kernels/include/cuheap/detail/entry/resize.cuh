@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../records/faults.cuh"
-#include "../records/label.cuh"
+#include "paint.cuh"
 #include "slow_paths.cuh"
 
 namespace cuheap {
@@ -35,7 +35,7 @@ CUHEAP_INLINE void refuse_free(const Layout &heap, const void *address) {
   if (!is_checked(heap)) return count_bad_free(heap, address);
   // Acquire (label): as in any checked `free`.
   fence();
-  cuheap_mark_or_report(copy_of(heap), address);
+  cuheap_report_free(copy_of(heap), address);
 }
 
 // `size` is at most the extent's room. A span gives back the pages that it no longer reaches.
@@ -43,7 +43,8 @@ CUHEAP_INLINE void resize_in_place(const Layout &heap, void *block, const Extent
                                    u64 size) {
   if (is_checked(heap)) {
     const Layout copy = heap;
-    cuheap_check_block(copy, static_cast<u8 *>(block), false);
+    if (!is_intact(raw_block_at(heap, block)))
+      cuheap_report_damage(copy, static_cast<u8 *>(block), false);
     cuheap_move_guard(copy, static_cast<u8 *>(block), size);
   } else {
     poison(block, extent.room);

@@ -5,7 +5,8 @@
 // A whole program gives each kernel its own copy of what it calls, and the registers of all that
 // add up. But functions that can be reached from an address save their callers' registers on the
 // stack, so then only the largest counts. So `CUHEAP_ISOLATE` takes the address of each function
-// that a fast path calls.
+// that a fast path calls. A kernel that takes such an address needs the registers of every such
+// function, even of those that it never calls. With the address in a variable, only the first does.
 #pragma once
 
 #include "front.cuh"

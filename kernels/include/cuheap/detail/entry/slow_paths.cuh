@@ -22,10 +22,6 @@ struct Round {
 // there were pages.
 CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe, Round round);
 
-// The stripe of each lane with a class has turned to its holes, and gives up that cursor's tickets.
-CUHEAP_SLOW_PATH void cuheap_turn_to_holes(PassedLayout passed, u32 lanes, u32 stripe,
-                                           u32 size_class);
-
 // One step for each request that is at a later stage, or may fail.
 CUHEAP_SLOW_PATH Progress cuheap_search(PassedLayout passed, u32 lanes, Progress progress);
 
@@ -45,25 +41,34 @@ CUHEAP_SLOW_PATH void *cuheap_dress_block(PassedLayout passed, void *start, u32 
 // A block that is being freed. It is all zeros if there is none.
 struct Marked {
   const u8 *raw;
-  Block block;
+  u64 size;
+  bool is_damaged;
 };
 
 // The three steps of a `free` are calls of their own, since one would save far more registers.
 //
-// The first marks the block that starts at `address` as freed, if it is live and undamaged.
+// The first marks the block that starts at `address` as freed, if it is live.
 CUHEAP_SLOW_PATH Marked cuheap_mark_freed(PassedLayout passed, const void *address);
 // The second paints it and holds it back. It gives the raw block that this evicts, or null.
 CUHEAP_SLOW_PATH const u8 *cuheap_hold_block(PassedLayout passed, const u8 *raw, Block block);
 // The third looks at that one's paint. It is false for all lanes of a call if one has damage.
-CUHEAP_SLOW_PATH bool cuheap_seems_intact(PassedLayout passed, const u8 *start);
+CUHEAP_SLOW_PATH bool cuheap_kept_paint(PassedLayout passed, const u8 *start);
 
-// Reports why an address that is not null could not be marked. A block that is only damaged is
-// mended and marked after all.
-CUHEAP_SLOW_PATH Marked cuheap_mark_or_report(PassedLayout passed, const void *address);
+// Reports the free of an address at which no live block starts.
+CUHEAP_SLOW_PATH void cuheap_report_free(PassedLayout passed, const void *address);
 
-// Reports what has been overwritten in a raw block, unless it is null, and mends it, so that it is
-// reported once. One that `is_being_freed` has been marked, but still has the paint of a live one.
-CUHEAP_SLOW_PATH void cuheap_check_block(PassedLayout passed, const u8 *start, bool is_being_freed);
+// Finds the first byte that has been overwritten in a raw block, if any, and reports it. It mends
+// the block, so that it is reported once. One that `is_being_freed` has been marked, but still has
+// the paint of a live one.
+CUHEAP_SLOW_PATH void cuheap_report_damage(PassedLayout passed, const u8 *start,
+                                           bool is_being_freed);
+
+// Each lane passes a raw block that has been held back, or null.
+template <class Source>
+CUHEAP_INLINE void check_held_blocks(const Source &source, const u8 *start) {
+  if (!cuheap_kept_paint(layout_of(copy_of(source)), start))
+    cuheap_report_damage(layout_of(copy_of(source)), start, false);
+}
 
 // Paints the guard for the size that a live block is about to get.
 CUHEAP_SLOW_PATH void cuheap_move_guard(PassedLayout passed, u8 *start, u64 size);

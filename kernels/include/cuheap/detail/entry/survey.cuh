@@ -75,12 +75,13 @@ CUHEAP_OUTLINED void survey_slabs(PassedLayout passed, Group team) {
         states[k].bits = pages >> (bit + k) & 1 ? load_state(heap, index * 64 + bit + k).bits : 0;
 #pragma unroll
       for (u32 k = 0; k < batch; ++k)
-        if (states[k].starts_slab() && states[k].room() == 0)
-          states[k].bits = fetch_or(page_state(heap, index * 64 + bit + k), PageState::watched);
+        if (states[k].starts_slab() && (states[k].room() == 0 || !states[k].is_eager()))
+          states[k].bits = fetch_or(page_state(heap, index * 64 + bit + k),
+                                    PageState::eager | PageState::watched);
 #pragma unroll
       for (u32 k = 0; k < batch; ++k) {
         if (states[k].room() == 0) continue;
-        // A free came between the two looks. If it emptied the slab, it expects no flag.
+        // Whoever has emptied the slab and waits at the gate expects no such flag.
         post_and(page_state(heap, index * 64 + bit + k), ~PageState::watched);
         const PageSet set(heap, states[k].size_class());
         post_or(set.word(index), bit_for(bit + k));
@@ -126,8 +127,9 @@ CUHEAP_OUTLINED void survey_pages(PassedLayout passed, Group team) {
 
 CUHEAP_OUTLINED void flush_cursors(PassedLayout passed, Group team) {
   const Layout &heap = passed;
-  share_cursors(heap, team,
-                [&](u32 stripe, u32 size_class) { flush_cursor(heap, stripe, size_class); });
+  share_cursors(heap, team, [&](u32 stripe, u32 size_class) {
+    flush_cursor(heap, Group(own_lane()), stripe, size_class);
+  });
   meet(team);
 }
 

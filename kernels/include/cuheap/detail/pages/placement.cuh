@@ -15,9 +15,9 @@
 namespace cuheap {
 namespace detail {
 
-// The windows that a request tries, and the tickets, before it goes back to its caller.
-constexpr u32 gap_tries = 3, blind_tries = 3, rover_tries = 4;
-constexpr u32 gap_window = 128; // For each page that is wanted.
+// The tickets that a request tries, without a look and with one, before it goes back to its caller.
+constexpr u32 blind_tries = 3, rover_tries = 4;
+constexpr u32 gap_window = 96; // For each page that is wanted.
 
 // What a slab or a span needs: a multiple of `unit` pages, up to `most`, at a multiple of `align`.
 struct Demand {
@@ -50,7 +50,19 @@ CUHEAP_OUTLINED u32 find_run(PassedLayout passed, u32 from, u32 before, u32 unit
   return found;
 }
 
-// What a search goes by. It is read in one round trip, and need not be exact.
+// They are read in one round trip, and need not be exact.
+struct PoolCounts {
+  u64 rover;
+  u32 present, reached;
+  PageCount count;
+};
+
+CUHEAP_INLINE PoolCounts read_pool_counts(const Layout &heap) {
+  return {load(&heap.control->rover.value), load(&heap.control->totals.value.present),
+          load(&heap.control->totals.value.reached), count_pages(heap)};
+}
+
+// What a search goes by.
 struct PoolView {
   u32 free, used, reached;
   // The rover has passed nearly all the pages in use, and none has come back during its lap.
@@ -65,11 +77,10 @@ struct PoolView {
 // The rover has the count of returned pages at which its lap began, above the next ticket's page.
 // This also starts a new lap if one is due. All who see that start the same one. It is called
 // together by `lanes`.
-CUHEAP_BULKY PoolView view_pool(const Layout &heap, u32 lanes, bool for_slabs) {
-  const u64 rover = load(&heap.control->rover.value);
-  const u32 present = load(&heap.control->totals.value.present);
-  const u32 reached = load(&heap.control->totals.value.reached);
-  const PageCount count = count_pages(heap);
+CUHEAP_BULKY PoolView view_pool(const Layout &heap, u32 lanes, PoolCounts counts, bool for_slabs) {
+  const u64 rover = counts.rover;
+  const u32 present = counts.present, reached = counts.reached;
+  const PageCount count = counts.count;
   const u32 free = count.free(), used = larger(present, free) - free;
   const int returned = count.returned() - u32(rover >> 32);
   // Spans need long runs kept whole, so their laps are short. A new lap must pass the pages that
@@ -127,10 +138,7 @@ CUHEAP_OUTLINED Claim search_for_pages(PassedLayout passed, Demand demand, Searc
   u64 *const rover = &heap.control->rover.value;
   // Long gaps are rare, so the window grows with the demand.
   const u32 window = smaller(demand.unit, 1u << 15) * gap_window + 512;
-  const u32 looks = search.thorough            ? 1
-                    : search.reached == 0      ? 0
-                    : window >= search.reached ? 1
-                                               : gap_tries;
+  const u32 looks = search.thorough || search.reached != 0;
 #pragma unroll 1
   for (u32 tries = 0; tries < looks + rover_tries; ++tries) {
     const bool for_gap = tries < looks && !search.thorough;

@@ -105,6 +105,7 @@ CUHEAP_ATOMIC(and, u32, "r", "and.b32", (old & operand))
 CUHEAP_ATOMIC(and, u64, "l", "and.b64", (old & operand))
 CUHEAP_ATOMIC(max, u32, "r", "max.u32", larger(old, operand))
 CUHEAP_ATOMIC(max, u64, "l", "max.u64", larger(old, operand))
+CUHEAP_ATOMIC(signed_min, u64, "l", "min.s64", smaller<long long>(old, operand))
 
 #undef CUHEAP_ACCESS
 #undef CUHEAP_ATOMIC

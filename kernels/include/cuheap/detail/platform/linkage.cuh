@@ -31,10 +31,17 @@
 #endif
 
 // Makes a function save its callers' registers, and not add to them. See entry/restraint.cuh.
-#ifdef CUHEAP_WHOLE_PROGRAM
-#define CUHEAP_ISOLATE(function) asm volatile("" ::"l"(function))
-#else
+#ifndef CUHEAP_WHOLE_PROGRAM
 #define CUHEAP_ISOLATE(function)
+#elif __CUDACC_VER_MAJOR__ >= 13
+#define CUHEAP_ISOLATE(function)                                                                   \
+  do {                                                                                             \
+    static decltype(&function) address = function;                                                 \
+    asm volatile("" ::"l"(&address));                                                              \
+  } while (false)
+#else
+// CUDA 12.0 would keep that variable, and so the function, in files that never allocate.
+#define CUHEAP_ISOLATE(function) asm volatile("" ::"l"(function))
 #endif
 
 // Where a fast path ends. Users' code only declares these functions, and the loader links them in,
@@ -48,15 +55,14 @@
 // need up to twice as many. A function that fits 32 registers can be called either way.
 #define cuheap_refill __cuda_syscall_cuheap_refill
 #define cuheap_mend_set __cuda_syscall_cuheap_mend_set
-#define cuheap_turn_to_holes __cuda_syscall_cuheap_turn_to_holes
 #define cuheap_search __cuda_syscall_cuheap_search
 #define cuheap_finish_release __cuda_syscall_cuheap_finish_release
 #define cuheap_dress_block __cuda_syscall_cuheap_dress_block
 #define cuheap_hold_block __cuda_syscall_cuheap_hold_block
-#define cuheap_seems_intact __cuda_syscall_cuheap_seems_intact
+#define cuheap_kept_paint __cuda_syscall_cuheap_kept_paint
 #define cuheap_move_guard __cuda_syscall_cuheap_move_guard
-#define cuheap_mark_or_report __cuda_syscall_cuheap_mark_or_report
+#define cuheap_report_free __cuda_syscall_cuheap_report_free
 #define cuheap_mark_freed __cuda_syscall_cuheap_mark_freed
-#define cuheap_check_block __cuda_syscall_cuheap_check_block
+#define cuheap_report_damage __cuda_syscall_cuheap_report_damage
 #define cuheap_return_spare_pages __cuda_syscall_cuheap_return_spare_pages
 #endif

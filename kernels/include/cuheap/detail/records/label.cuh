@@ -84,6 +84,10 @@ struct alignas(16) Label {
   }
 };
 
+CUHEAP_INLINE Block raw_block_at(const Layout &heap, const void *address) {
+  return block_around(heap, Place(heap, address));
+}
+
 // The live block that `malloc` returned for a raw block. If the label is damaged, the block counts
 // as live, so that it is not lost.
 CUHEAP_INLINE Block labelled_block(Block raw) {

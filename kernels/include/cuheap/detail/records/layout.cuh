@@ -143,13 +143,7 @@ struct Layout {
 
 // How an outlined function takes a layout. Where nothing may bound its registers (see
 // entry/restraint.cuh), it reads the fields from memory whenever it needs them, and holds none.
-#ifdef CONSTL
-__constant__ Layout HH;
-struct PassedLayout {
-  CUHEAP_DEVICE PassedLayout(const Layout &) {}
-  CUHEAP_DEVICE operator const Layout &() const { return HH; }
-};
-#elif defined(CUHEAP_STANDALONE)
+#ifdef CUHEAP_STANDALONE
 using PassedLayout = const Layout &;
 #else
 using PassedLayout = BareLayout;

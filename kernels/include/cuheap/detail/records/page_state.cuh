@@ -10,8 +10,8 @@ constexpr u32 max_slab_width = 8;
 
 // The slab that a page lies in, or zero. It does not change while the slab has a block.
 //
-//   31      19  17        4  2      0
-//   | capacity | granules |  | behind |
+//   31      19 17       4   2      0
+//   | capacity | granules | | behind |
 //
 // `granules` is the size of a slot, so with the low bits clear it is in bytes. The page lies
 // `behind` pages after the slab's first.
@@ -32,11 +32,12 @@ struct PageShape {
 // Only the first page of a slab or span has a state. It is one word, so that an atomic on a slab's
 // room also sees its class.
 //
-//   63    32   17      16     15   9  8         6  5       0
-//   | room |  span | watched | owner | width - 1 | class + 1 |
+//   63  32   18      17       16     15    9 8         6 5         0
+//   | room | eager | span | watched | owner | width - 1 | class + 1 |
 //
 //   room     the slots that were freed, less those that requests have reserved since
-//   watched  a survey found no room, so whoever makes some must tell (see slabs/room.cuh)
+//   eager    a survey has looked at the slab, so its every hole matters (see slabs/room.cuh)
+//   watched  that survey found no room, so whoever makes some must tell
 //   owner    the stripe that opened the slab
 //   width    its pages
 //
@@ -44,7 +45,7 @@ struct PageShape {
 // more, and then puts it back. So room can be negative for a moment, and a state is never stored,
 // only added to.
 struct PageState {
-  static constexpr u64 watched = 1 << 16, span = 1 << 17;
+  static constexpr u64 watched = 1 << 16, span = 1 << 17, eager = 1 << 18;
 
   u64 bits;
 
@@ -62,10 +63,11 @@ struct PageState {
   CUHEAP_DEVICE u32 width() const { return (u32(bits) >> 6 & 7) + 1; }
   CUHEAP_DEVICE u32 owner() const { return u32(bits) >> 9 & 127; }
   CUHEAP_DEVICE bool is_watched() const { return (u32(bits) & u32(watched)) != 0; }
+  CUHEAP_DEVICE bool is_eager() const { return (u32(bits) & u32(eager)) != 0; }
   CUHEAP_DEVICE int room() const { return int(bits >> 32); }
 
-  // Whether adding `slots` gave a slab that had no room this state.
-  CUHEAP_DEVICE bool got_first_room(u32 slots) const { return u32(room() - 1) < slots; }
+  // Whether the last `slots` of its room are what takes it above `level`.
+  CUHEAP_DEVICE bool tops(u32 level, u32 slots) const { return u32(room() - 1) - level < slots; }
 };
 
 CUHEAP_INLINE u32 *page_shape(const Layout &heap, u32 page) {

@@ -37,8 +37,13 @@ public:
   CUHEAP_DEVICE u64 *word(u32 index) const { return reinterpret_cast<u64 *>(words_) + index; }
 
   CUHEAP_DEVICE void clear_words(u32 capacity) const {
-#pragma unroll 4
-    for (u32 pair = 0; pair * 64 < capacity; ++pair) clear_pair(word(2 * pair));
+    // A head has one pair of words, and a slot table a multiple of four pairs.
+    if (capacity <= 64) return clear_pair(word(0));
+#pragma unroll 1
+    for (u32 index = 0; index * 32 < capacity; index += 8) {
+#pragma unroll
+      for (u32 k = 0; k < 8; k += 2) clear_pair(word(index) + k);
+    }
   }
 
   CUHEAP_DEVICE void record_size(u32 slot, u32 size) const {

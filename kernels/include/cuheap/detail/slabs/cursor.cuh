@@ -65,12 +65,10 @@ struct Draw {
   CUHEAP_DEVICE bool is_starved() const { return (surplus & (starved | idle)) == starved; }
 };
 
-// For a group's leader. Draws `count` tickets, unless the stripe's surplus is above `most_surplus`.
-CUHEAP_INLINE Draw draw_at(const Layout &heap, u32 stripe, u32 size_class, u32 count,
-                           u32 most_surplus) {
+// For a group's leader. Draws `count` tickets, if the stripe's surplus is below `limit`.
+CUHEAP_INLINE Draw draw_at(const Layout &heap, u32 stripe, u32 size_class, u32 count, u32 limit) {
   Draw draw = {{Tickets::not_drawn}, load(surplus_of(heap, stripe, size_class))};
-  if (draw.surplus <= most_surplus)
-    draw.tickets = draw_tickets(cursor_of(heap, stripe, size_class), count);
+  if (draw.surplus < limit) draw.tickets = draw_tickets(cursor_of(heap, stripe, size_class), count);
   return draw;
 }
 
@@ -80,7 +78,7 @@ CUHEAP_INLINE Draw draw_alone(const Layout &heap, u32 stripe, u32 size_class) {
   u64 *const cursor = cursor_of(heap, stripe, size_class);
   const u32 surplus = load(surplus_of(heap, stripe, size_class));
   Tickets tickets = draw_tickets(cursor, 1);
-  if (tickets.left() == 0 && surplus > no_surplus) {
+  if (tickets.left() == 0 && surplus >= some_surplus) {
     store(cursor, Tickets::none);
     tickets.bits = Tickets::not_drawn;
   }
@@ -111,42 +109,37 @@ CUHEAP_INLINE void unformat_page(const Layout &heap, u32 page) {
   post_and(page_state(heap, page), PageState::room_for(-1));
 }
 
-// Gives up the first `count` of some tickets. Their slots become holes, and slabs that they cover
-// whole go straight back to the pool. The caller is inside the gate.
-CUHEAP_OUTLINED void return_tickets(PassedLayout passed, u32 size_class, Tickets tickets,
-                                    u32 count) {
-  const Layout &heap = passed;
+// Makes holes of the slots of a slab from `first` on, which only a cursor has had.
+CUHEAP_INLINE void return_slots(const Layout &heap, Slot first, u32 capacity) {
+  const Slab slab(heap, first.page, 0, capacity);
 #pragma unroll 1
-  while (count != 0) {
-    const u32 width = tickets.width(), capacity = slab_capacity(heap, size_class, width);
-    const Slot slot = slot_of_ticket(tickets, tickets.left(), capacity);
-    const u32 slabs = slot.index == 0 ? divide_small(count, capacity) : 0;
-    const u32 slots = slabs != 0 ? slabs * capacity : smaller(count, capacity - slot.index);
-    tickets.bits -= u64(slots) << 32, count -= slots;
-    if (slabs != 0) {
-#pragma unroll 1
-      for (u32 page = 0; page < slabs * width; ++page) unformat_page(heap, slot.page + page);
-      return_pages(heap, {slot.page, slabs * width});
-      continue;
-    }
-    const Slab slab(heap, slot.page, 0, capacity);
-#pragma unroll 1
-    for (u32 index = slot.index, end = index + slots; index < end; index = (index | 31) + 1)
-      post_or(slab.word(index / 32), as_issued(slot_bits(index, smaller(end - index, 32u))));
-    // Release (room): whoever takes these holes, or retires the slab, comes after these bits.
-    fence();
-    add_room(heap, slot.page, slots);
-  }
+  for (u32 index = first.index; index < capacity; index = (index | 31) + 1)
+    post_or(slab.word(index / 32), as_issued(slot_bits(index, smaller(capacity - index, 32u))));
+  // Release (room): whoever takes these holes, or retires the slab, comes after these bits.
+  fence();
+  add_room(heap, first.page, capacity - first.index);
 }
 
-// Gives up all the tickets that a cursor has left. The caller is inside the gate.
-CUHEAP_INLINE void flush_cursor(const Layout &heap, u32 stripe, u32 size_class) {
+// Called together by a `team`, inside the gate. Gives up all the tickets that a cursor has left.
+// Slabs that they cover whole go straight back to the pool, and the other slots become holes.
+CUHEAP_INLINE void flush_cursor(const Layout &heap, Group team, u32 stripe, u32 size_class) {
   u64 *const cursor = cursor_of(heap, stripe, size_class);
-  const int left = Tickets{load(cursor)}.left();
-  if (left <= 0) return;
-  const Tickets tickets = draw_tickets(cursor, left);
-  if (tickets.gives_ownership(left)) store(cursor, Tickets::none);
-  if (tickets.left() > 0) return_tickets(heap, size_class, tickets, smaller(tickets.left(), left));
+  Tickets tickets = {Tickets::none};
+  // A cursor that is being refilled is below zero, and stays as it is.
+  // Acquire (grant): as for any draw.
+  if (team.leads()) tickets.bits = fetch_signed_min<Order::acquire>(cursor, Tickets::none);
+  sync_lanes(team.peers);
+  tickets.bits = shuffle(team.peers, tickets.bits, team.leader());
+  if (tickets.left() <= 0) return;
+  const u32 capacity = slab_capacity(heap, size_class, tickets.width());
+  const Slot next = slot_of_ticket(tickets, tickets.left(), capacity);
+  const u32 first = next.page + (next.index != 0 ? tickets.width() : 0);
+  const u32 end = tickets.last_slab() + tickets.width();
+#pragma unroll 1
+  for (u32 page = first + team.rank(); page < end; page += team.count()) unformat_page(heap, page);
+  sync_lanes(team.peers);
+  if (team.leads() && first != end) return_pages(heap, {first, end - first});
+  if (team.leads() && next.index != 0) return_slots(heap, next, capacity);
 }
 
 } // namespace detail

@@ -12,18 +12,20 @@ namespace detail {
 
 // What a group's leader has found.
 struct Reservation {
+  static constexpr u32 mended = 1 << 15;
+
   u32 page; // It is `found_nothing` if the class has no listed slab.
   u32 bits;
 
-  static CUHEAP_DEVICE Reservation of(u32 page, u32 room, u32 width) {
-    return {page, room * 16 + width};
+  static CUHEAP_DEVICE Reservation of(u32 page, u32 room, u32 capacity) {
+    return {page, room << 16 | capacity};
   }
 
   // What the slab had before. That many of the group's first lanes have a hole there.
-  CUHEAP_DEVICE u32 room() const { return bits / 16; }
-  CUHEAP_DEVICE u32 width() const { return bits % 16; }
-  // Whether a group of `count` has left the slab no room, so that the set had to be mended.
-  CUHEAP_DEVICE bool is_last(u32 count) const { return room() <= count; }
+  CUHEAP_DEVICE u32 room() const { return bits >> 16; }
+  CUHEAP_DEVICE u32 capacity() const { return bits % mended; }
+  // Whether the group has called `cuheap_mend_set`, which moves room.
+  CUHEAP_DEVICE bool has_mended() const { return (bits & mended) != 0; }
 };
 
 // The summary word in which a stripe looks for slabs of a class, if a random one has none.
@@ -51,7 +53,7 @@ CUHEAP_INLINE u32 renew_hint(const Layout &heap, u32 stripe, u32 size_class) {
   return lost_races;
 }
 
-// Mends a class's set after a group of `count` has left a slab no room. It puts back what was
+// Mends a class's set after a group of `count` has used a slab up. It puts back what was
 // reserved in excess, and drops the slab. With `no_page` the search had found no slab, and this
 // leaves a better hint, or says that the set is empty.
 CUHEAP_SLOW_PATH Reservation cuheap_mend_set(PassedLayout passed, u32 stripe, u32 size_class,
@@ -89,12 +91,14 @@ CUHEAP_INLINE Reservation reserve_holes(const Layout &heap, u32 stripe, u32 size
     // Acquire (room): the slab's records, as they were when that room was made or later.
     const PageState old = {fetch_add<Order::acquire>(page_state(heap, reserved.page),
                                                      PageState::room_for(-int(count)))};
-    if (old.got_first_room(count)) uncount_slab(heap, old);
+    const u32 capacity = slab_capacity(heap, old.size_class() & 63, old.width());
+    if (old.tops(rich_room(capacity), count)) count_rich_slab(heap, old, -1);
     if (old.starts_slab_of(size_class))
-      reserved = Reservation::of(reserved.page, larger(old.room(), 0), old.width());
+      reserved = Reservation::of(reserved.page, larger(old.room(), 0), capacity);
+    if (reserved.room() >= count && !old.tops(poor_room(old, capacity), count)) return reserved;
   }
-  return reserved.is_last(count) ? cuheap_mend_set(heap, stripe, size_class, reserved, count)
-                                 : reserved;
+  reserved.bits |= Reservation::mended;
+  return cuheap_mend_set(heap, stripe, size_class, reserved, count);
 }
 
 // Makes a hole a live block, for lane number `rank` of a reservation. Lanes that it does not serve
@@ -102,7 +106,7 @@ CUHEAP_INLINE Reservation reserve_holes(const Layout &heap, u32 stripe, u32 size
 CUHEAP_INLINE void *take_hole(const Layout &heap, u32 size_class, Reservation reserved, u32 rank,
                               u32 size) {
   const u32 page = reserved.page, bytes = slot_bytes(size_class);
-  const u32 capacity = slab_capacity(heap, size_class, reserved.width());
+  const u32 capacity = reserved.capacity();
   const Slab slab(heap, page, bytes, capacity);
   // The lanes start about eight holes apart, or as far as the slab allows, so that they seldom
   // meet. The room differs for each group that is in the slab at once, and scatters them.

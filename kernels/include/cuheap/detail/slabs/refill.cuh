@@ -15,8 +15,28 @@ constexpr u32 least_crowd = 16;
 constexpr u32 max_grant_pages = 1024;
 // A crowd's grant has up to 2^`crowd_shift` times what was asked for.
 constexpr u32 crowd_shift = 6;
-// The largest class of a refill gets one part of its stripe's spare pages, out of this many.
-constexpr u32 single_parts = 10, mixed_parts = 20;
+// All the grants that are made at once take up to this part of the spare pages. What they leave
+// unused spreads the live blocks over the arena.
+constexpr float spare_taken = 7.f / 16;
+
+// Pages are scarce once a heap has fewer than this many free for each that is in use.
+constexpr u32 scarce_ratio = 5;
+
+CUHEAP_INLINE bool are_scarce(u32 free, u32 used) { return free < used * scarce_ratio; }
+
+// For a cursor's owner, which has read this `surplus`, and gives it as it should now be. While
+// pages are scarce, a stripe tolerates only the slab that its cursor is in. If the surplus has
+// changed meanwhile, that is left to the next refill.
+CUHEAP_INLINE u32 adjust_tolerance(const Layout &heap, u32 stripe, u32 size_class, u32 surplus,
+                                   bool is_scarce) {
+  const u32 pages =
+      is_scarce ? crowd_width(heap.page_granules, size_class) : tolerated_pages(size_class);
+  const u32 adjusted =
+      surplus + surplus_tolerating(pages) - surplus_tolerating(surplus % surplus_page);
+  if (adjusted != surplus)
+    compare_exchange(surplus_of(heap, stripe, size_class), surplus, adjusted);
+  return adjusted;
+}
 
 // A slab of several pages wastes no end, but one live block keeps them all. So it is made only
 // while that cannot leave anyone short.
@@ -39,16 +59,21 @@ CUHEAP_INLINE u32 slab_width(const Layout &heap, u32 size_class, bool wide, bool
 }
 
 // Called together by `lanes`. Their classes are a sample of those that are being refilled at once,
-// which share a stripe's `spare` pages by their slots' sizes. All of them together take under half,
-// since what they leave unused spreads the live blocks over the arena.
+// and share a stripe's `spare` pages by their slots' sizes. If the large ones come up only once,
+// the sample has missed many others, and all get less.
 CUHEAP_INLINE u32 share_of_spare(u32 lanes, u32 size_class, u32 spare) {
-  const u32 rank = size_class == no_class ? 0 : size_class + 1;
-  u32 top = shuffle(lanes, rank, lowest_bit(lanes));
-  const u32 parts = any_lane(lanes, rank != top) ? mixed_parts : single_parts;
+  const Group alike(lanes, size_class);
+  const u32 weight = size_class == no_class ? 0 : slot_granules(size_class);
+  const u32 repeats = ballot(lanes, alike.count() > 1);
+  u32 all = 0, repeated = 0;
 #pragma unroll 1
-  for (u32 above; (above = ballot(lanes, rank > top)) != 0;)
-    top = shuffle(lanes, rank, lowest_bit(above));
-  return divide_small(spare, parts) >> (top - rank) / 4;
+  for (u32 leaders = ballot(lanes, alike.leads()); leaders != 0; leaders &= leaders - 1) {
+    const u32 one = shuffle(lanes, weight, lowest_bit(leaders));
+    all += one, repeated += repeats >> lowest_bit(leaders) & 1 ? one : 0;
+  }
+  const float each = reciprocal(float(all + 1)),
+              trust = (float(16 * repeated) * each + 1) * (1.f / 17);
+  return whole_part(float(spare) * float(weight) * each * trust * spare_taken);
 }
 
 // Called together by `lanes`. The slots that have been `asked` of a cursor since it ran out, as far

@@ -1,10 +1,13 @@
 // Keeps the books when a slab's room changes.
 //
-// A slab that gets its first room is listed: put in its class's page set, and counted in its
-// owner's surplus. Both only steer requests to holes, so they need no gate, and no null rests on
-// them. A slab that becomes empty retires to the pool, inside the gate.
+// A slab is listed, or put in its class's page set, once it is rich: about an eighth of it is room.
+// It stays so until little is left. One that was listed for each hole would come and go all the
+// time, and a crowd would keep finding it used up. The sets, and each stripe's count of its rich
+// slabs, only steer requests to holes. So they need no gate, and no null rests on them. A slab that
+// becomes empty retires to the pool, inside the gate.
 //
-// A survey watches each slab in which it finds no room. Whoever then makes room there enters the
+// A survey makes slabs eager: from then on they are listed for as long as they have any room.
+// It also watches each slab in which it finds none. Whoever then makes room there enters the
 // gate, which ends the survey's verdicts, and wakes the slab.
 //
 // slabs/ cuts pages into slots. It uses pages/.
@@ -25,7 +28,7 @@ CUHEAP_INLINE u32 crowd_width(u32 page_granules, u32 size_class) {
                  max_slab_width);
 }
 
-// The pages in listed slabs that a stripe lets be, since holes are slower to hand out than new
+// The pages in rich slabs that a stripe lets be, since holes are slower to hand out than new
 // slabs. A kernel that allocates and frees at once always has some, which will soon be empty. The
 // more pages its live blocks fill, the more it has; but large slots must not lie idle for long.
 CUHEAP_INLINE u32 tolerated_pages(u32 size_class) {
@@ -33,12 +36,15 @@ CUHEAP_INLINE u32 tolerated_pages(u32 size_class) {
   return 2 + crowd_width(4096, size_class) + smaller(granules / 2, 1024 / granules);
 }
 
-// A stripe's surplus in one class: the pages of its listed slabs, less those that it tolerates,
-// plus `no_surplus`. Above that, its requests take holes. Any flag keeps it there.
-constexpr u32 no_surplus = 1u << 28;
-constexpr u32 idle = 1u << 29;        // Its requests go to another stripe. See `busy_stripe_mask`.
-constexpr u32 holes_first = 1u << 30; // It has turned to holes, and goes on until they run out.
-constexpr u32 starved = 1u << 31;     // Its last refill found no pages, so the heap may be full.
+// A stripe's surplus in one class: the pages of its rich slabs, less those that it tolerates.
+//
+//       31      30   29       6 5         0
+//   | starved | idle | surplus | tolerated |
+//
+// From `some_surplus` on, its requests draw no tickets. Either flag keeps it there.
+constexpr u32 surplus_page = 64, some_surplus = 1u << 28;
+constexpr u32 idle = 1u << 30;    // Its requests go to another stripe. See `busy_stripe_mask`.
+constexpr u32 starved = 1u << 31; // Its last refill found no pages, so the heap may be full.
 
 // Each stripe keeps a slab of each class partly used. So a heap that has not grown to its full
 // size leaves some stripes idle, or their slabs would take all its pages.
@@ -50,21 +56,36 @@ CUHEAP_INLINE u32 *surplus_of(const Layout &heap, u32 stripe, u32 size_class) {
   return &stripe_at(heap, stripe)->surplus[size_class];
 }
 
-CUHEAP_INLINE u32 surplus_when_none_listed(u32 size_class) {
-  return no_surplus - tolerated_pages(size_class);
+// The surplus of a stripe that has no rich slabs.
+CUHEAP_INLINE u32 surplus_tolerating(u32 pages) {
+  return some_surplus - (pages + 1) * surplus_page + pages;
 }
 
-CUHEAP_INLINE void list_slab(const Layout &heap, u32 page, PageState state) {
-  post_add(surplus_of(heap, state.owner(), state.size_class()), state.width());
-  PageSet(heap, state.size_class()).insert(page / 64, bit_for(page));
+// With more room than this, a slab is rich. It is zero for a slab of few slots, whose holes are
+// large.
+CUHEAP_INLINE u32 rich_room(u32 capacity) { return capacity / 256 * 32; }
+
+// With no more than this, it leaves its set. The rest is for those who have already picked it.
+CUHEAP_INLINE u32 poor_room(PageState state, u32 capacity) {
+  return state.is_eager() ? 0 : rich_room(capacity) / 4;
 }
 
-// For a slab that has lost its last room. Its page stays in the set for now.
-CUHEAP_INLINE void uncount_slab(const Layout &heap, PageState state) {
-  post_add(surplus_of(heap, state.owner(), state.size_class()), 0 - state.width());
+// Counts a slab in its owner's surplus, or with a `sign` of -1 takes that back.
+CUHEAP_INLINE void count_rich_slab(const Layout &heap, PageState state, int sign) {
+  post_add(surplus_of(heap, state.owner(), state.size_class()),
+           sign * state.width() * surplus_page);
 }
 
-// Takes a page out of a class's set, unless it is a slab of that class that has room by now.
+// Does what `slots` more room call for, in a slab that they have given this state.
+CUHEAP_INLINE void list_slab(const Layout &heap, u32 page, PageState state, u32 capacity,
+                             u32 slots) {
+  const bool got_rich = state.tops(rich_room(capacity), slots);
+  if (got_rich) count_rich_slab(heap, state, 1);
+  if (got_rich || (state.is_eager() && state.tops(0, slots)))
+    PageSet(heap, state.size_class()).insert(page / 64, bit_for(page));
+}
+
+// Takes a page out of a class's set, unless it is a slab of that class that has room again by now.
 CUHEAP_INLINE void drop_from_set(const Layout &heap, u32 size_class, u32 page) {
   const PageSet set(heap, size_class);
   const u64 pages = fetch_and(set.word(page / 64), ~bit_for(page));
@@ -72,7 +93,8 @@ CUHEAP_INLINE void drop_from_set(const Layout &heap, u32 size_class, u32 page) {
   // Release (listing): whoever makes room after the look below sets the bit after it was cleared.
   fence();
   const PageState state = {fetch_add(page_state(heap, page), 0ull)};
-  if (state.starts_slab_of(size_class) && state.room() > 0) {
+  if (state.starts_slab_of(size_class) &&
+      state.room() > int(poor_room(state, slab_capacity(heap, size_class, state.width())))) {
     set.insert(page / 64, bit_for(page));
   } else if (pages == bit_for(page)) {
     set.tidy(page / 64);
@@ -88,26 +110,23 @@ CUHEAP_INLINE void wake_slab(const Layout &heap, u32 page) {
   post_and(page_state(heap, page), ~PageState::watched);
 }
 
-// Clears the shapes and words of an empty slab.
-CUHEAP_INLINE void clear_slab(const Layout &heap, u32 page, PageState state) {
+// Inside the gate, for a slab whose room `slots` have brought to its whole capacity. If another
+// lane has changed that room since, this does nothing and returns false, and that lane has the
+// duty.
+CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, u32 slots) {
+#pragma unroll 1
+  for (;; state.bits |= PageState::eager) {
+    // Acquire (block, room): the stores to the slab's blocks, to pass on to the pool.
+    const u64 found = compare_exchange<Order::acquire>(page_state(heap, page), state.bits, 0ull);
+    if (found == state.bits) break;
+    if (found != (state.bits | PageState::eager)) return false;
+  }
+  if (!state.tops(rich_room(state.room()), slots)) count_rich_slab(heap, state, -1);
+  if (slots != u32(state.room()))
+    post_and(PageSet(heap, state.size_class()).word(page / 64), ~bit_for(page));
 #pragma unroll 1
   for (u32 behind = 0; behind < state.width(); ++behind) store(page_shape(heap, page + behind), 0u);
   Slab(heap, page, 0, state.room()).clear_words(state.room());
-}
-
-// Inside the gate, for a slab whose room was its whole capacity. If another lane has changed the
-// state since, this does nothing and returns false, and that lane has the duty instead.
-CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, bool is_listed) {
-  // Acquire (block, room): the stores to the slab's blocks, to pass on to the pool.
-  if (compare_exchange<Order::acquire>(page_state(heap, page), state.bits, 0ull) != state.bits)
-    return false;
-  if (is_listed) {
-    uncount_slab(heap, state);
-    // Where slabs become empty by themselves, their holes are not worth taking.
-    post_and(surplus_of(heap, state.owner(), state.size_class()), ~holes_first);
-    post_and(PageSet(heap, state.size_class()).word(page / 64), ~bit_for(page));
-  }
-  clear_slab(heap, page, state);
   return_pages(heap, {page, state.width()});
   return true;
 }
@@ -121,9 +140,9 @@ CUHEAP_OUTLINED void add_room(PassedLayout passed, u32 page, u32 slots) {
   if (!state.starts_slab() || state.room() <= 0) return;
   if (state.is_watched()) wake_slab(heap, page);
   state.bits &= ~PageState::watched;
-  const bool lists = state.got_first_room(slots);
-  const bool is_empty = u32(state.room()) == slab_capacity(heap, state.size_class(), state.width());
-  if (!(is_empty && retire_slab(heap, page, state, !lists)) && lists) list_slab(heap, page, state);
+  const u32 capacity = slab_capacity(heap, state.size_class(), state.width());
+  if (u32(state.room()) != capacity || !retire_slab(heap, page, state, slots))
+    list_slab(heap, page, state, capacity, slots);
 }
 
 } // namespace detail
