@@ -112,6 +112,7 @@ extern "C" {
         arguments: *mut *mut c_void,
         extra: *mut *mut c_void,
     ) -> cuda::CUresult;
+    fn cuFuncGetModule(module: *mut cuda::CUmodule, function: cuda::CUfunction) -> cuda::CUresult;
     fn cuCtxGetId(context: cuda::CUcontext, id: *mut std::ffi::c_ulonglong) -> cuda::CUresult;
     fn cuStreamGetCaptureInfo_v2(
         stream: cuda::CUstream,
@@ -146,7 +147,7 @@ fn every_function_has_the_reference_signature() {
         cuMemCreate(_ _ _ _) cuMemRelease(_) cuMemMap(_ _ _ _ _) cuMemUnmap(_ _) cuMemSetAccess(_ _ _ _)
         cuLinkCreate_v2(_ _ _ _) cuLinkAddData_v2(_ _ _ _ _ _ _ _) cuLinkComplete(_ _ _) cuLinkDestroy(_)
         cuModuleLoadData(_ _) cuModuleUnload(_) cuModuleGetFunction(_ _ _) cuModuleGetGlobal_v2(_ _ _ _)
-        cuFuncGetAttribute(_ _ _) cuFuncSetAttribute(_ _ _) cuLaunchKernelEx(_ _ _ _)
+        cuFuncGetModule(_ _) cuFuncGetAttribute(_ _ _) cuFuncSetAttribute(_ _ _) cuLaunchKernelEx(_ _ _ _)
         cuCtxGetDevice(_) cuStreamGetCtx(_ _) cuStreamGetCaptureInfo_v2(_ _ _ _ _ _) cuCtxGetId(_ _)
         cuCtxGetCurrent(_) cuThreadExchangeStreamCaptureMode(_)
         cuStreamBeginCapture_v2(_ _) cuStreamEndCapture(_ _) cuGraphInstantiateWithFlags(_ _ _)

@@ -8,14 +8,15 @@
 // the drop-in's own.
 static cuheap_drop_in_binder binder;
 
-cuheap_status cuheap_drop_in_add_unit(cuheap_drop_in_binder bind, uint32_t) {
+cuheap_status cuheap_drop_in_add_anchored_unit(cuheap_drop_in_binder bind, cuheap_drop_in_anchor,
+                                               uint32_t) {
   binder = bind;
   return CUHEAP_OK;
 }
 
 cuheap_status cuheap_drop_in_remove_unit(cuheap_drop_in_binder) { return CUHEAP_OK; }
 
-cuheap_status cuheap_drop_in_prepare(int, cuheap_drop_in_gauge, cuheap_heap **) {
+cuheap_status cuheap_drop_in_prepare_launch(int, cuheap_drop_in_gauge, cuheap_heap **) {
   return CUHEAP_OK;
 }
 

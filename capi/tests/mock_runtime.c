@@ -83,7 +83,7 @@ int cudaDeviceReset(void) { return NOTE("cudaDeviceReset()"); }
 int cudaDeviceSetLimit(int limit, Word to) { return NOTE("cudaDeviceSetLimit(%d %zu)", limit, to); }
 int cudaDeviceGetLimit(size_t *value, int limit) { return *value = 1000 + limit, 0; }
 
-int cuheap_drop_in_prepare(int device, uint64_t (*gauge)(void), void **heap) {
+int cuheap_drop_in_prepare_launch(int device, uint64_t (*gauge)(void), void **heap) {
   return *heap = calls, NOTE("prepare(%d %d %d) ", device, (int)gauge(), capture_mode);
 }
 int cuheap_drop_in_note_launch(Word heap, Word kernel, Word namer, Word stream, Word fallback) {

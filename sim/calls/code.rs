@@ -173,6 +173,14 @@ fn find(device: &mut Device, function: CUfunction) -> Result<(&mut Module, usize
     Ok((device.modules.get_mut(&module).ok_or(CUresult::INVALID_HANDLE)?, index))
 }
 
+pub unsafe extern "C" fn module_of(out: *mut CUmodule, function: CUfunction) -> CUresult {
+    in_context(|device| {
+        let found = device.functions.get(&(function.0 as usize)).ok_or(CUresult::INVALID_HANDLE)?;
+        // SAFETY: the caller passes a place for the result.
+        unsafe { put(out, CUmodule(found.0 as _)) }
+    })
+}
+
 pub unsafe extern "C" fn function_attribute(
     out: *mut c_int,
     attribute: c_uint,

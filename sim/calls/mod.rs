@@ -83,6 +83,7 @@ pub static API: Api = Api {
     cuModuleUnload: code::unload,
     cuModuleGetFunction: code::function,
     cuModuleGetGlobal_v2: code::global,
+    cuFuncGetModule: code::module_of,
     cuFuncGetAttribute: code::function_attribute,
     cuFuncSetAttribute: code::set_function_attribute,
     cuLaunchKernelEx: code::launch,

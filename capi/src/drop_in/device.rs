@@ -1,18 +1,11 @@
 //! What the drop-in keeps for one device: its heap, and what the program has asked of it.
 
+use super::unit::Unit;
 use super::{checking, report, size};
 use crate::heap::{alone, check_layout, cuheap_heap, default_stream, with_checks, HEAPS};
 use crate::status::{invalid, Outcome};
 use cuheap::{Error, Heap};
-use std::ffi::{c_int, c_void};
-
-/// A translation unit that was built with the header.
-pub struct Unit {
-    /// Never used again, unlike the binder's address.
-    pub number: u64,
-    pub bind: unsafe extern "C" fn(*const c_void),
-    pub layout_version: u32,
-}
+use std::ffi::c_int;
 
 #[derive(Default)]
 pub struct Device {
@@ -23,6 +16,8 @@ pub struct Device {
     peers: Vec<u32>,
     /// The units up to this number have been bound.
     bound: u64,
+    /// No kernel of the units up to this number can reach a heap.
+    idle: u64,
     pub has_complained: bool,
 }
 
@@ -45,6 +40,18 @@ impl Device {
         self.limit.unwrap_or(size::DEFAULT_LIMIT)
     }
 
+    /// The device must be the current one.
+    pub fn needs_heap(&mut self, units: &[Unit]) -> bool {
+        self.made.is_some()
+            || Unit::after(self.idle, units).iter().any(|unit| {
+                let is_idle = unit.is_idle();
+                if is_idle {
+                    self.idle = unit.number;
+                }
+                !is_idle
+            })
+    }
+
     /// Gives the handle of the heap, with every unit bound to it.
     pub fn prepare(
         &mut self,
@@ -65,7 +72,7 @@ impl Device {
                 "the drop-in works only in a device's primary context, and another is current",
             ));
         }
-        for unit in &units[units.partition_point(|unit| unit.number <= self.bound)..] {
+        for unit in Unit::after(self.bound, units) {
             self.bound = unit.number;
             check_layout(unit.layout_version)?;
             // SAFETY: a unit leaves the list before its code goes, and it takes a handle of this version.

@@ -1,4 +1,5 @@
-//! The host's side of `cuheap/drop_in.cuh`: one heap for each device, made at its first launch.
+//! The host's side of `cuheap/drop_in.cuh`: one heap for each device, made at its first launch if
+//! any kernel can reach it.
 //!
 //! The header makes every runtime-API call, so that the library needs no runtime of its own. The
 //! program checks none of our statuses, so failures are also printed.
@@ -7,6 +8,7 @@ mod checking;
 mod device;
 mod report;
 mod size;
+mod unit;
 
 use crate::block::on_device;
 use crate::heap::{alone, cuheap_heap, HEAPS};
@@ -14,13 +16,16 @@ use crate::lock::lock;
 use crate::pointer::place;
 use crate::status::{cuheap_status, guard, invalid};
 use cuheap::{Heap, Stream};
-use device::{Device, Unit};
+use device::Device;
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::Mutex;
+use unit::Unit;
 
 /// Gives the current device's kernels of one translation unit their heap.
 pub type cuheap_drop_in_binder = Option<unsafe extern "C" fn(handle: *const c_void)>;
+/// Gives the `CUfunction` of some kernel of one translation unit on the current device, or null.
+pub type cuheap_drop_in_anchor = Option<unsafe extern "C" fn() -> *mut c_void>;
 /// Gives the current device's free memory.
 pub type cuheap_drop_in_gauge = Option<unsafe extern "C" fn() -> u64>;
 /// `cudaFuncGetName`, or null in a runtime that lacks it.
@@ -46,10 +51,21 @@ pub unsafe extern "C" fn cuheap_drop_in_add_unit(
     bind: cuheap_drop_in_binder,
     layout_version: u32,
 ) -> cuheap_status {
+    // SAFETY: the caller's promises are the same.
+    unsafe { cuheap_drop_in_add_anchored_unit(bind, None, layout_version) }
+}
+
+/// Adds a translation unit. With an `anchor` it needs a heap only if its kernels can reach one.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_drop_in_add_anchored_unit(
+    bind: cuheap_drop_in_binder,
+    anchor: cuheap_drop_in_anchor,
+    layout_version: u32,
+) -> cuheap_status {
     guard(|| {
         let (bind, state) = (bind.ok_or_else(|| invalid("`bind` is null"))?, &mut *lock(&STATE));
         state.last_unit += 1;
-        state.units.push(Unit { number: state.last_unit, bind, layout_version });
+        state.units.push(Unit { number: state.last_unit, bind, anchor, layout_version });
         Ok(())
     })
 }
@@ -86,6 +102,28 @@ pub unsafe extern "C" fn cuheap_drop_in_prepare(
         out.write(handle as _);
         Ok(())
     })
+}
+
+/// The same before a launch. It gives null, and makes no heap, as long as no kernel can reach one.
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_drop_in_prepare_launch(
+    device: c_int,
+    gauge: cuheap_drop_in_gauge,
+    heap: *mut *mut cuheap_heap,
+) -> cuheap_status {
+    let mut is_needed = false;
+    let status = guard(|| {
+        // SAFETY: the caller passes a place for the result.
+        unsafe { place(heap, "heap") }?.write(std::ptr::null_mut());
+        let State { units, devices, .. } = &mut *lock(&STATE);
+        is_needed = devices.entry(device).or_default().refresh().needs_heap(units);
+        Ok(())
+    });
+    if !is_needed {
+        return status;
+    }
+    // SAFETY: the caller's promises are the same.
+    unsafe { cuheap_drop_in_prepare(device, gauge, heap) }
 }
 
 /// Tells a checked heap of the launch that follows. A null `kernel` is a graph. `stream` is read only on

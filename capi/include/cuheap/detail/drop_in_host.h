@@ -62,17 +62,23 @@ static __inline__ int cuheap_drop_in_device(void) {
   return cuheap_real_cudaGetDevice(&device) == cuheap_success ? device : -2;
 }
 
-// The current device's heap, made and bound if need be. On null, the reason has been printed.
-static __inline__ cuheap_heap *cuheap_drop_in_heap(void) {
+// Gives what `prepare`, a function of the library, makes of the current device.
+static __inline__ cuheap_heap *
+cuheap_drop_in_ask(cuheap_status (*prepare)(int, cuheap_drop_in_gauge, cuheap_heap **)) {
   cuheap_heap *heap = NULL;
   const int device = cuheap_drop_in_device();
   // Otherwise making a heap would spoil any capture that is under way.
   unsigned mode = cuheap_relaxed;
   if (device < 0) return NULL;
   cuheap_real_cudaThreadExchangeStreamCaptureMode(&mode);
-  cuheap_drop_in_prepare(device, cuheap_drop_in_free_memory, &heap);
+  prepare(device, cuheap_drop_in_free_memory, &heap);
   cuheap_real_cudaThreadExchangeStreamCaptureMode(&mode);
   return heap;
+}
+
+// The current device's heap, made and bound if need be. On null, the reason has been printed.
+static __inline__ cuheap_heap *cuheap_drop_in_heap(void) {
+  return cuheap_drop_in_ask(cuheap_drop_in_prepare);
 }
 
 #ifndef __CUDA_ARCH__

@@ -8,6 +8,9 @@
 // Gives the current device's kernels of one translation unit their heap.
 typedef void (*cuheap_drop_in_binder)(const void *handle);
 
+// Gives the `CUfunction` of some kernel of one translation unit on the current device, or null.
+typedef void *(*cuheap_drop_in_anchor)(void);
+
 // Gives the current device's free memory.
 typedef uint64_t (*cuheap_drop_in_gauge)(void);
 
@@ -21,11 +24,21 @@ extern "C" {
 // Adds a translation unit.
 cuheap_status cuheap_drop_in_add_unit(cuheap_drop_in_binder bind, uint32_t layout_version);
 
+// Adds a translation unit. With an `anchor` it needs a heap only if its kernels can reach one.
+cuheap_status cuheap_drop_in_add_anchored_unit(cuheap_drop_in_binder bind,
+                                               cuheap_drop_in_anchor anchor,
+                                               uint32_t layout_version);
+
 // Removes a translation unit.
 cuheap_status cuheap_drop_in_remove_unit(cuheap_drop_in_binder bind);
 
 // Gives the heap of the current device, with every unit bound to it.
 cuheap_status cuheap_drop_in_prepare(int device, cuheap_drop_in_gauge gauge, cuheap_heap **heap);
+
+// The same before a launch. It gives null, and makes no heap, as long as no kernel can reach one.
+cuheap_status cuheap_drop_in_prepare_launch(int device,
+                                            cuheap_drop_in_gauge gauge,
+                                            cuheap_heap **heap);
 
 // Tells a checked heap of the launch that follows. A null `kernel` is a graph. `stream` is read only on
 // such a heap, and if it is null there, `default_stream` stands for it.

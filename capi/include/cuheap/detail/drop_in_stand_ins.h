@@ -26,7 +26,7 @@
 
 #define CUHEAP_PREPARES(name, arguments) \
   { \
-    cuheap_drop_in_heap(); \
+    cuheap_drop_in_ask(cuheap_drop_in_prepare_launch); \
     return cuheap_real_##name arguments; \
   }
 #define CUHEAP_NEEDS_HEAP(name, parameters, arguments) \
@@ -40,7 +40,7 @@ __attribute__((weak)) CUHEAP_REAL(cudaFuncGetName, (const char **name, const voi
 #define CUHEAP_DEFAULT_STREAM_ptsz 2
 #define CUHEAP_NOTES(name, arguments, kernel, stream_at, default_stream) \
   { \
-    cuheap_drop_in_note_launch(cuheap_drop_in_heap(), kernel, cuheap_real_cudaFuncGetName, stream_at, default_stream); \
+    cuheap_drop_in_note_launch(cuheap_drop_in_ask(cuheap_drop_in_prepare_launch), kernel, cuheap_real_cudaFuncGetName, stream_at, default_stream); \
     return cuheap_real_##name arguments; \
   }
 #define CUHEAP_LAUNCHES(name, default_stream) \

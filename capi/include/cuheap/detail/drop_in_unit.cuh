@@ -23,13 +23,19 @@ struct BoundHeap {
 };
 } // namespace
 
+// CUDA 13 leaves this variable out of a module whose kernels cannot reach the heap. The library
+// looks for it by name.
+inline __device__ const char *no_heap_message() {
+  static char text[] =
+      "cuheap: this kernel has no heap. Unless a reason is printed above, it was launched "
+      "by the driver API, or from a file built without cuheap/drop_in.cuh";
+  return text;
+}
+
 static CUHEAP_DEVICE BoundHeap bound_heap() {
 #ifdef __CUDA_ARCH__
   if (drop_in_layout.pages == 0)
-    __assert_fail(
-        "cuheap: this kernel has no heap. Unless a reason is printed above, it was launched "
-        "by the driver API, or from a file built without cuheap/drop_in.cuh",
-        "cuheap/drop_in.cuh", 1, "malloc");
+    __assert_fail(no_heap_message(), "cuheap/drop_in.cuh", 1, "malloc");
 #endif
   return {};
 }
@@ -107,9 +113,28 @@ static void bind_drop_in(const void *handle) {
   cudaStreamDestroy(stream);
 }
 
+#ifdef CUHEAP_SHARED_CALLEES
+// Every such unit has the allocator's code.
+constexpr cuheap_drop_in_anchor find_anchor = nullptr;
+#else
+// It never runs, but leads to this unit's module.
+static __global__ void drop_in_anchor() {}
+
+static void *find_anchor() {
+  const cudaError_t earlier = cudaPeekAtLastError();
+  cudaFunction_t anchor = nullptr;
+  if (cudaGetFuncBySymbol(&anchor, reinterpret_cast<const void *>(drop_in_anchor)) == cudaSuccess)
+    return anchor;
+  if (earlier == cudaSuccess) cudaGetLastError();
+  return nullptr;
+}
+#endif
+
 namespace {
 struct DropInUnit {
-  DropInUnit() { cuheap_drop_in_add_unit(bind_drop_in, CUHEAP_LAYOUT_VERSION); }
+  DropInUnit() {
+    cuheap_drop_in_add_anchored_unit(bind_drop_in, find_anchor, CUHEAP_LAYOUT_VERSION);
+  }
   ~DropInUnit() { cuheap_drop_in_remove_unit(bind_drop_in); }
 } drop_in_unit;
 } // namespace
