@@ -49,12 +49,16 @@ CUHEAP_SLOW_PATH Marked cuheap_mark_freed(PassedLayout passed, const void *addre
   const Block block = (is_sound ? label : Label::unknown()).block_in(raw);
   if (block.start != address || label.is_freed(raw.start)) return {};
   const bool is_damaged = !has_front_guard(block) || !has_tail || !is_sound;
-  return invert_seal(raw.start, label) ? Marked{raw.start, block.size, is_damaged} : Marked{};
+  if (!invert_seal(raw.start, label)) return {};
+  return {raw.start, {is_damaged ? nullptr : block.start, block.size}};
 }
 
-CUHEAP_SLOW_PATH void cuheap_report_free(PassedLayout passed, const void *address) {
+CUHEAP_SLOW_PATH Marked cuheap_report_free(PassedLayout passed, const void *address,
+                                           bool is_marked) {
   const Layout &heap = passed;
+  if (is_marked) cuheap_report_damage(passed, static_cast<const u8 *>(address), true);
   Block raw = raw_block_at(heap, address);
+  if (is_marked) return {raw.start, Label::at(raw.start).block_in(raw)};
   count_bad_free(heap, address);
   // A block that has been released leaves its label, until its memory is used again.
   const u64 usual = reinterpret_cast<u64>(address) - (1u << least_lead_shift);
@@ -65,6 +69,7 @@ CUHEAP_SLOW_PATH void cuheap_report_free(PassedLayout passed, const void *addres
   if (raw.start == nullptr || !label.is_sealed(raw.start)) raw = {nullptr, 0};
   const bool is_start = raw.start != nullptr && label.block_in(raw).start == address;
   report(heap, is_start ? double_free : invalid_free, raw, address);
+  return {};
 }
 
 CUHEAP_INLINE u64 swap_cell(u64 *cell, u64 value) {
@@ -111,6 +116,7 @@ CUHEAP_SLOW_PATH bool cuheap_kept_paint(PassedLayout passed, const u8 *start) {
 CUHEAP_SLOW_PATH void cuheap_move_guard(PassedLayout passed, u8 *start, u64 size) {
   const Layout &heap = passed;
   const Block raw = raw_block_at(heap, start);
+  if (!is_intact(raw)) cuheap_report_damage(passed, start, false);
   const Block old = block_within(heap, raw), resized = {start, size};
   poison(start, guard_end(old) - start);
   unpoison(start, guard_end(resized) - start);

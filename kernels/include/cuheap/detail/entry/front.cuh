@@ -35,14 +35,10 @@ template <class Source> CUHEAP_INLINE void *heap_malloc(const Source &source, u6
 // place, or null.
 template <class Source>
 CUHEAP_INLINE const u8 *free_checked(const Source &source, const void *address) {
-  const Marked marked = cuheap_mark_freed(layout_of(copy_of(source)), address);
-  if (marked.raw == nullptr && address != nullptr)
-    cuheap_report_free(layout_of(copy_of(source)), address);
-  if (marked.is_damaged) cuheap_report_damage(layout_of(copy_of(source)), marked.raw, true);
-  const Block block = {marked.raw != nullptr ? static_cast<u8 *>(const_cast<void *>(address))
-                                             : nullptr,
-                       marked.size};
-  const u8 *const evicted = cuheap_hold_block(layout_of(copy_of(source)), marked.raw, block);
+  Marked marked = cuheap_mark_freed(layout_of(copy_of(source)), address);
+  if (marked.block.start == nullptr && address != nullptr)
+    marked = cuheap_report_free(layout_of(copy_of(source)), address, marked.raw != nullptr);
+  const u8 *const evicted = cuheap_hold_block(layout_of(copy_of(source)), marked.raw, marked.block);
   check_held_blocks(source, evicted);
   return evicted;
 }

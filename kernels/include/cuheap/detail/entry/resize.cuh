@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../records/faults.cuh"
-#include "paint.cuh"
+#include "../records/label.cuh"
 #include "slow_paths.cuh"
 
 namespace cuheap {
@@ -35,17 +35,16 @@ CUHEAP_INLINE void refuse_free(const Layout &heap, const void *address) {
   if (!is_checked(heap)) return count_bad_free(heap, address);
   // Acquire (label): as in any checked `free`.
   fence();
-  cuheap_report_free(copy_of(heap), address);
+  cuheap_report_free(copy_of(heap), address, false);
 }
 
 // `size` is at most the extent's room. A span gives back the pages that it no longer reaches.
 CUHEAP_INLINE void resize_in_place(const Layout &heap, void *block, const Extent &extent,
                                    u64 size) {
+  CUHEAP_ISOLATE(cuheap_move_guard);
+  CUHEAP_ISOLATE(cuheap_return_spare_pages);
   if (is_checked(heap)) {
-    const Layout copy = heap;
-    if (!is_intact(raw_block_at(heap, block)))
-      cuheap_report_damage(copy, static_cast<u8 *>(block), false);
-    cuheap_move_guard(copy, static_cast<u8 *>(block), size);
+    cuheap_move_guard(copy_of(heap), static_cast<u8 *>(block), size);
   } else {
     poison(block, extent.room);
     unpoison(block, size);

@@ -41,21 +41,23 @@ CUHEAP_SLOW_PATH void *cuheap_dress_block(PassedLayout passed, void *start, u32 
 // A block that is being freed. It is all zeros if there is none.
 struct Marked {
   const u8 *raw;
-  u64 size;
-  bool is_damaged;
+  Block block;
 };
 
 // The three steps of a `free` are calls of their own, since one would save far more registers.
 //
-// The first marks the block that starts at `address` as freed, if it is live.
+// The first marks the block that starts at `address` as freed, if it is live. If it has
+// damage, the block's start is null.
 CUHEAP_SLOW_PATH Marked cuheap_mark_freed(PassedLayout passed, const void *address);
 // The second paints it and holds it back. It gives the raw block that this evicts, or null.
 CUHEAP_SLOW_PATH const u8 *cuheap_hold_block(PassedLayout passed, const u8 *raw, Block block);
 // The third looks at that one's paint. It is false for all lanes of a call if one has damage.
 CUHEAP_SLOW_PATH bool cuheap_kept_paint(PassedLayout passed, const u8 *start);
 
-// Reports the free of an address at which no live block starts.
-CUHEAP_SLOW_PATH void cuheap_report_free(PassedLayout passed, const void *address);
+// Reports what is wrong with a free: the damage of a block that `is_marked`, which it then gives
+// whole, or else that no live block starts at `address`.
+CUHEAP_SLOW_PATH Marked cuheap_report_free(PassedLayout passed, const void *address,
+                                           bool is_marked);
 
 // Finds the first byte that has been overwritten in a raw block, if any, and reports it. It mends
 // the block, so that it is reported once. One that `is_being_freed` has been marked, but still has
@@ -70,7 +72,7 @@ CUHEAP_INLINE void check_held_blocks(const Source &source, const u8 *start) {
     cuheap_report_damage(layout_of(copy_of(source)), start, false);
 }
 
-// Paints the guard for the size that a live block is about to get.
+// Checks a live block, and paints the guard for the size that it is about to get.
 CUHEAP_SLOW_PATH void cuheap_move_guard(PassedLayout passed, u8 *start, u64 size);
 
 } // namespace detail
