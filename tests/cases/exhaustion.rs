@@ -16,6 +16,7 @@ cases! {
         no_slot_is_refused_while_another_class_has_a_spare_page,
         a_small_block_takes_a_larger_slot_when_nothing_else_is_left,
         a_block_freed_on_a_full_heap_can_be_had_again_at_once,
+        holes_too_few_to_list_their_slabs_are_all_served,
         neighbours_who_free_at_once_each_find_room_again,
         those_who_empty_a_slab_together_each_find_room_again,
         no_span_is_refused_for_a_slab_that_nobody_uses,
@@ -138,6 +139,20 @@ fn a_block_freed_on_a_full_heap_can_be_had_again_at_once(backend: &Backend) {
         );
         model.check_counts();
         model.reset();
+    }
+}
+
+fn holes_too_few_to_list_their_slabs_are_all_served(backend: &Backend) {
+    let mut model = Model::new(backend, scaled(backend, 32 * MIB, MIB));
+    // No request fails, so the first holes are in slabs that no survey has seen.
+    let count = model.heap.capacity() / 16;
+    assert_eq!(served(&model.allocate(vec![16; count as usize / 2])), count / 2);
+    for step in [300, 47] {
+        let holes = Vec::from_iter(model.live.keys().copied().step_by(step));
+        model.release(&holes);
+        let room = count - model.live.len() as u64;
+        assert_eq!(served(&model.allocate(vec![16; room as usize + 40])), room);
+        model.check_counts();
     }
 }
 

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 cases! {
     Simulator: [
         refusals_do_not_each_search_the_heap,
+        a_lone_hole_in_a_full_heap_is_found_without_a_survey,
         hopeless_requests_do_not_slow_the_others_down,
         aligned_spans_cost_no_more_in_a_larger_crowd,
         a_huge_span_is_taken_and_returned_many_pages_at_a_time,
@@ -75,6 +76,20 @@ fn refusals_do_not_each_search_the_heap(backend: &Backend) {
         assert_eq!(it.heap.stats().unwrap().faults.failed_requests, u64::from(REQUESTS) - served);
         assert!(mean < MOST_STEPS, "a request takes {mean} steps on {bytes} bytes");
     }
+}
+
+fn a_lone_hole_in_a_full_heap_is_found_without_a_survey(backend: &Backend) {
+    const MOST_STEPS: u64 = 400;
+    let it = load(backend, MIB);
+    let count = it.heap.capacity() / 16;
+    let blocks = it.stream.zeroed::<DevicePtr>(count as usize).unwrap();
+    steps(&it, "replace", count as u32 / WARP, WARP, &[&blocks, &16u64, &16u64]);
+    // A refusal, so that a survey has seen the slabs.
+    let refused = it.stream.zeroed::<DevicePtr>(1).unwrap();
+    steps(&it, "replace", 1, 1, &[&refused, &16u64, &16u64]);
+    let cost = steps(&it, "replace", 1, 1, &[&blocks, &16u64, &16u64]);
+    assert_eq!(it.live_blocks(), count);
+    assert!(cost < MOST_STEPS, "{cost}");
 }
 
 fn hopeless_requests_do_not_slow_the_others_down(backend: &Backend) {
