@@ -19,7 +19,7 @@ const MEETINGS: &[(&str, usize)] = &[
     ("count_failures", 1),
     ("cuheap_dress_block", 3),
     ("cuheap_hold_block", 3),
-    ("cuheap_refill", 2),
+    ("cuheap_refill", 1),
     ("empty_cells", 2),
     ("enter_gate", 1),
     ("flush_cursor", 2),
@@ -35,6 +35,7 @@ const MEETINGS: &[(&str, usize)] = &[
     ("survey_heap", 4),
     ("survey_pages", 2),
     ("survey_slabs", 1),
+    ("take_grant_pages", 1),
 ];
 
 /// Every function's declaration has one of these before its name.
@@ -42,7 +43,7 @@ const SPECIFIERS: &[&str] = &[
     "CUHEAP_DEVICE",
     "CUHEAP_INLINE",
     "CUHEAP_BULKY",
-    "CUHEAP_ROUNDS",
+    "CUHEAP_STEP",
     "CUHEAP_OUTLINED",
     "CUHEAP_SLOW_PATH",
     "inline",

@@ -5,7 +5,7 @@ use super::kernels::{Kernels, Step};
 use super::messages::PARTIAL_BYTES;
 use super::order::Order;
 use super::records::geometry::Geometry;
-use super::records::layout::{Layout, Run, CHECKED_MODE, ELASTIC_MODE, HANDLE_BYTES};
+use super::records::layout::{Run, ELASTIC_MODE, HANDLE_BYTES};
 use super::shared::{Handle, Heap, Memory, Shared, State, REPORT_BYTES};
 use super::turn::Turn;
 use crate::driver::mailbox::Mailbox;
@@ -44,7 +44,7 @@ impl Heap {
         let (memory, Range { mut start, end }) = (memory(&mailbox)?, geometry.zeroed.clone());
         if let Memory::Elastic(_) = memory {
             geometry.layout.modes |= ELASTIC_MODE;
-            start = geometry.layout.heads.0;
+            start = geometry.layout.page_heads(0);
         }
         // SAFETY: the records lie in the memory, whose `Drop` waits.
         unsafe {
@@ -53,9 +53,11 @@ impl Heap {
         }
         // SAFETY: the same.
         let checker = unsafe { Checker::install(stream, &geometry.layout, checking) }?;
-        geometry.layout.modes |= if checker.is_some() { CHECKED_MODE } else { 0 };
+        if checker.is_some() {
+            geometry.layout.make_checked();
+        }
         let mut handle = [0; HANDLE_BYTES];
-        handle[..size_of::<Layout>()].copy_from_slice(as_bytes(&[geometry.layout]));
+        handle.copy_from_slice(as_bytes(&[geometry.layout]));
         let kernels = Kernels::of(context);
         let scratch_bytes = REPORT_BYTES + u64::from(kernels.max_grid) * PARTIAL_BYTES;
         let shared = Shared {

@@ -6,7 +6,7 @@
 #define __maxnreg__(count) __launch_bounds__(1024)
 #endif
 
-__constant__ unsigned char sizes[65536 - 80];
+__constant__ unsigned char sizes[65536 - 88];
 
 __global__ void __maxnreg__(24) churn() { free(seen(malloc(1 + sizes[threadIdx.x * 60]))); }
 

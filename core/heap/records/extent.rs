@@ -86,7 +86,7 @@ impl Extent {
     /// Those from the heads of the first `pages` to their scratch, and from their slot tables to their end.
     fn chunks_under(&self, pages: u32) -> [Range<usize>; 2] {
         let (layout, count) = (&self.layout, u64::from(pages));
-        let heads = layout.heads.0 - count * u64::from(layout.head_bytes);
+        let heads = layout.page_heads(pages);
         let records = self.memory.chunks_of(heads..self.scratch.0 + count * SCRATCH_BYTES);
         let arena = layout.slot_tables(pages)..layout.arena.0 + (count << layout.page_shift);
         [records, if pages == 0 { 0..0 } else { self.memory.chunks_of(arena) }]

@@ -20,7 +20,7 @@ pub const CONTROL_BYTES: u64 = 14 * 128;
 pub const CHECKS_AT: u64 = 128;
 /// Where its count of the pages that have memory is.
 const PRESENT_AT: u64 = 8 * 128;
-pub const CHECKED_MODE: u32 = 1;
+const CHECKED_MODE: u32 = 1;
 pub const ELASTIC_MODE: u32 = 4;
 pub const STRIPE_BYTES: u64 = 1152;
 pub const AUDIT_BYTES: u64 = 24 + MAX_STRIPES * CLASS_COUNT * 4;
@@ -29,6 +29,7 @@ pub const SCRATCH_BYTES: u64 = 16;
 
 const LARGEST_SLOT_BYTES: u64 = 224 << 10;
 const MAX_SLAB_WIDTH: u64 = 8;
+const HEAD_WORDS_AT: u64 = 16;
 const SHAPE_BYTES: u64 = 4;
 const LINE_BYTES: u64 = 128;
 
@@ -37,6 +38,7 @@ pub const CONSTANTS: &[(&str, u64)] = &[
     ("class_count", CLASS_COUNT),
     ("largest_slot_bytes", LARGEST_SLOT_BYTES),
     ("max_slab_width", MAX_SLAB_WIDTH),
+    ("head_words", HEAD_WORDS_AT),
     ("pool_set", POOL_SET),
     ("present_set", PRESENT_SET),
     ("set_count", SET_COUNT),
@@ -60,13 +62,14 @@ pub const CONSTANTS: &[(&str, u64)] = &[
     ("sizeof(cuheap::Heap)", HANDLE_BYTES as u64),
 ];
 
-/// A `cuheap::Heap` is a `Layout`, and then zeros.
+/// A `cuheap::Heap` is a `Layout`, which no release may give another size.
 pub const HANDLE_BYTES: usize = 88;
 
 mirrors! {
     Layout {
-        pages: u32, page_shift: u32, stripe_mask: u32, page_bytes: u32, page_granules: u32,
-        head_bytes: u32, table_bytes: u32, summary_words: u32, set_stride: u32, modes: u32,
+        pages: u32, page_shift: u32, stripe_mask: u32, page_bytes: u32, plain_bytes: u32,
+        head_slots: u32, table_sizes: u32, head_bytes: u32, table_bytes: u32, summary_words: u32,
+        set_stride: u32, modes: u32,
         arena_bytes: u64, control: DevicePtr, arena: DevicePtr, heads: DevicePtr, sets: DevicePtr
     }
     Audited { audit: DevicePtr, claims: DevicePtr, mailbox: DevicePtr }
@@ -78,8 +81,7 @@ impl Layout {
     /// same out from the two pointers and the first three numbers.
     pub fn place(base: DevicePtr, pages: u32, page_shift: u32, stripes: u32) -> (Self, DevicePtr) {
         let (page_bytes, count) = (1_u32 << page_shift, u64::from(pages));
-        let page_granules = page_bytes / GRANULE_BYTES as u32;
-        let (head_bytes, table_bytes) = (32 + (page_bytes / 512).max(16), page_granules / 4 * 5);
+        let (head_bytes, table_bytes) = (32 + (page_bytes / 512).max(16), page_bytes / 64 * 5);
         let summary_words = pages.div_ceil(256 * 64) * 4;
         let set_stride = summary_words + pages.div_ceil(256) * 4;
         let heads = (base.0 + count * u64::from(head_bytes)).next_multiple_of(LINE_BYTES);
@@ -92,7 +94,9 @@ impl Layout {
             page_shift,
             stripe_mask: stripes - 1,
             page_bytes,
-            page_granules,
+            plain_bytes: page_bytes / 2,
+            head_slots: page_bytes / 1024,
+            table_sizes: page_bytes / 64,
             head_bytes,
             table_bytes,
             summary_words,
@@ -101,7 +105,7 @@ impl Layout {
             arena_bytes: count << page_shift,
             control: DevicePtr(control),
             arena: DevicePtr(records_end.next_multiple_of(page_bytes.into())),
-            heads: DevicePtr(heads),
+            heads: DevicePtr(heads + HEAD_WORDS_AT),
             sets: DevicePtr(sets),
         };
         (layout, DevicePtr(scratch))
@@ -109,6 +113,16 @@ impl Layout {
 
     pub fn is_checked(&self) -> bool {
         self.modes & CHECKED_MODE != 0
+    }
+
+    pub fn make_checked(&mut self) {
+        self.modes |= CHECKED_MODE;
+        self.plain_bytes = 0;
+    }
+
+    /// Where the heads of the pages below `end` start. They count downwards.
+    pub fn page_heads(&self, end: u32) -> u64 {
+        self.heads.0 - HEAD_WORDS_AT - u64::from(end) * u64::from(self.head_bytes)
     }
 
     pub fn present_count(&self) -> DevicePtr {
@@ -148,7 +162,9 @@ impl Layout {
         let widest = if self.page_shift == 16 { MAX_SLAB_WIDTH } else { 1 };
         let slots =
             (is_class && pages <= widest).then(|| (pages << self.page_shift) / slot_bytes)?;
-        (1..=u64::from(self.page_granules) / granules.min(2)).contains(&slots).then_some(slots)
+        (1..=u64::from(self.page_bytes) / GRANULE_BYTES / granules.min(2))
+            .contains(&slots)
+            .then_some(slots)
     }
 
     /// Whether the arena holds the whole block. A kernel can overwrite any record, so the host checks.

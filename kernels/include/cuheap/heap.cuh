@@ -64,9 +64,9 @@ public:
   CUHEAP_DEVICE void free(void *block) const { detail::heap_free(layout(), block); }
 
 private:
-  CUHEAP_DEVICE detail::Layout layout() const { return detail::stamped_layout(handle_); }
+  CUHEAP_DEVICE detail::Layout layout() const { return detail::stamped(layout_); }
 
-  detail::Handle handle_;
+  detail::Layout layout_;
 };
 
 } // namespace cuheap

@@ -8,9 +8,10 @@ namespace cuheap {
 
 // The heap on which this device's `malloc` allocates, such as for a `Vector`.
 static CUHEAP_DEVICE Heap drop_in_heap() {
-  const detail::Handle handle = {detail::bound_heap(), {}};
+  detail::require_heap(detail::BoundHeap());
+  const detail::Layout layout = detail::BoundHeap();
   Heap heap;
-  memcpy(&heap, &handle, sizeof heap);
+  memcpy(&heap, &layout, sizeof heap);
   return heap;
 }
 

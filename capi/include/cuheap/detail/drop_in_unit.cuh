@@ -6,9 +6,22 @@
 namespace cuheap {
 namespace detail {
 
-// All zeros until it is bound.
+// All zeros until it is bound. In a module that the program loads, the library finds it by a name
+// that has the layout's version. Relocatable code needs one for each file, which has no such name.
+#define CUHEAP_LAYOUT_SPACE(version) CUHEAP_LAYOUT_SPACE_OF(version)
+#define CUHEAP_LAYOUT_SPACE_OF(version) layout_##version
+namespace CUHEAP_LAYOUT_SPACE(CUHEAP_LAYOUT_VERSION) {
+#ifdef __CUDACC_RDC__
 static __constant__ Layout drop_in_layout;
-static_assert(sizeof(Handle) == CUHEAP_HANDLE_BYTES, "cuheap.h describes these headers");
+#else
+__constant__ Layout drop_in_layout;
+#endif
+} // namespace CUHEAP_LAYOUT_SPACE(CUHEAP_LAYOUT_VERSION)
+using CUHEAP_LAYOUT_SPACE(CUHEAP_LAYOUT_VERSION)::drop_in_layout;
+#undef CUHEAP_LAYOUT_SPACE_OF
+#undef CUHEAP_LAYOUT_SPACE
+
+static_assert(sizeof(Layout) == CUHEAP_HANDLE_BYTES, "cuheap.h describes these headers");
 static_assert(cuheap_invalid_value == int(cudaErrorInvalidValue) &&
                   cuheap_no_memory == int(cudaErrorMemoryAllocation) &&
                   cuheap_relaxed == int(cudaStreamCaptureModeRelaxed) &&
@@ -16,12 +29,6 @@ static_assert(cuheap_invalid_value == int(cudaErrorInvalidValue) &&
                   cuheap_heap_limit == int(cudaLimitMallocHeapSize) &&
                   sizeof(cuheap_dim3) == sizeof(dim3),
               "drop_in_host.h describes this runtime");
-
-namespace {
-struct BoundHeap {
-  CUHEAP_DEVICE operator const Layout &() const { return drop_in_layout; }
-};
-} // namespace
 
 // CUDA 13 leaves this variable out of a module whose kernels cannot reach the heap. The library
 // looks for it by name.
@@ -32,13 +39,19 @@ inline __device__ const char *no_heap_message() {
   return text;
 }
 
-static CUHEAP_DEVICE BoundHeap bound_heap() {
+namespace {
+struct BoundHeap {
+  CUHEAP_DEVICE operator const Layout &() const { return drop_in_layout; }
+};
+
+CUHEAP_DEVICE void require_heap(BoundHeap) {
 #ifdef __CUDA_ARCH__
-  if (drop_in_layout.pages == 0)
-    __assert_fail(no_heap_message(), "cuheap/drop_in.cuh", 1, "malloc");
+  if (drop_in_layout.pages != 0) return;
+  __assert_fail(no_heap_message(), "cuheap/drop_in.cuh", 1, "malloc");
+  __builtin_unreachable();
 #endif
-  return {};
 }
+} // namespace
 
 // How a kernel reaches the allocator. entry/restraint.cuh explains the two ways to keep its
 // registers down.
@@ -59,17 +72,17 @@ static CUHEAP_DEVICE BoundHeap bound_heap() {
 
 CUHEAP_ENTRY void *drop_in_malloc(size_t size) {
   CUHEAP_TAKE_ADDRESS(drop_in_malloc);
-  return heap_malloc(bound_heap(), size, granule_bytes);
+  return heap_malloc(BoundHeap(), size, granule_bytes);
 }
 
 CUHEAP_ENTRY void *drop_in_aligned_malloc(size_t size, size_t align) {
   CUHEAP_TAKE_ADDRESS(drop_in_aligned_malloc);
-  return heap_malloc(bound_heap(), size, align);
+  return heap_malloc(BoundHeap(), size, align);
 }
 
 CUHEAP_ENTRY void drop_in_free(void *block) {
   CUHEAP_TAKE_ADDRESS(drop_in_free);
-  heap_free(bound_heap(), block);
+  heap_free(BoundHeap(), block);
 }
 
 #undef CUHEAP_TAKE_ADDRESS

@@ -25,7 +25,7 @@ constexpr int most_overdrawn = 1 << 24;
 
 // A request that has lost the holes to others this often wants a ticket instead. A loss counts
 // twice if `many_losers` of its group share it, since one refill would serve them all.
-constexpr u32 hole_patience = 4, many_losers = 8;
+constexpr u32 hole_patience = 4, many_losers = 2;
 
 #ifdef CUHEAP_STANDALONE
 constexpr bool rounds_are_called = true;
@@ -34,7 +34,7 @@ constexpr bool rounds_are_called = false;
 #endif
 
 // A request moves on to this many stripes in a row, and to the first few without a pause.
-constexpr u32 most_moves = 16, quick_moves = 2;
+constexpr u32 most_moves = 16, quick_moves = 4;
 
 // The surplus below which a request draws. Losing races for holes gets it past a mere surplus, and
 // only finding none gets it past the flags. The low six bits are clear, for a class to be added.
@@ -61,7 +61,7 @@ CUHEAP_INLINE void try_other_stripes(const Layout &heap, u32 lanes, Group group,
              (draw.surplus & idle
                   ? busy_stripe_mask(heap, load_constant(&heap.control->totals.value.present))
                   : heap.stripe_mask);
-    draw = draw_at(heap, stripe, size_class, group.count(), limit);
+    draw = draw_in_haste(heap, stripe, size_class, group.count(), limit);
   }
 }
 
@@ -84,12 +84,14 @@ CUHEAP_INLINE void tend_cursors(const Layout &heap, u32 lanes, u32 stripe, Round
   }
 }
 
-// For a request that got no hole, as one of `losers` in its group.
-CUHEAP_INLINE void note_lost_holes(Request &request, bool found_none, u32 losers) {
+// For a request that got no hole, as one of `losers` in its group. It goes back to tickets at once
+// if its stripe's `surplus` is gone. A strict stripe would refuse it a refill until then.
+CUHEAP_INLINE void note_lost_holes(Request &request, bool found_none, u32 losers, u32 surplus) {
   const u32 losses = request.lost_holes() + (losers >= many_losers ? 2 : 1);
-  const bool is_own = request.target() == request.own_class();
+  const bool draws = surplus < some_surplus ||
+                     (losses >= hole_patience && !is_strict(surplus, request.own_class()));
   request.set_lost_holes(found_none ? 0 : smaller(losses, hole_patience));
-  if (found_none || (is_own && losses >= hole_patience)) request.give_up_holes();
+  if (found_none || (draws && request.target() == request.own_class())) request.give_up_holes();
 }
 
 // Called together by `lanes`. One try at holes for each group that `takes` them.
@@ -97,7 +99,7 @@ CUHEAP_BULKY void try_holes(const Layout &heap, u32 lanes, Group group, bool tak
                             Progress &progress) {
   const u32 size_class = progress.request.target();
   const bool leads = takes && group.leads();
-  const HoleSearch search = leads ? start_hole_search(heap, stripe, size_class) : HoleSearch{0, 0};
+  const HoleSearch search = start_hole_search(heap, stripe, size_class);
   enter_gate(heap, lanes, stripe);
   Reservation reserved = {lost_races, 0};
   if (leads) reserved = reserve_holes(heap, stripe, size_class, group.count(), search);
@@ -109,15 +111,15 @@ CUHEAP_BULKY void try_holes(const Layout &heap, u32 lanes, Group group, bool tak
     progress.finish(block);
   } else if (takes) {
     note_lost_holes(progress.request, reserved.page == found_nothing,
-                    group.count() - reserved.room());
+                    group.count() - reserved.room(), load(surplus_of(heap, stripe, size_class)));
   }
 }
 
 // Called together by `lanes`, when the first draws have not served them all. Only leaders have
 // those.
 template <class Source>
-CUHEAP_ROUNDS void *allocate_in_rounds(const Source &source, u32 lanes, Progress progress,
-                                       u32 stripe, Group group, Draw draw) {
+CUHEAP_STEP void *allocate_in_rounds(const Source &source, u32 lanes, Progress progress, u32 stripe,
+                                     Group group, Draw draw) {
   const Layout &heap = source;
   Request &request = progress.request;
 #pragma unroll 1
@@ -160,16 +162,17 @@ CUHEAP_ROUNDS void *allocate_in_rounds(const Source &source, u32 lanes, Progress
   return reinterpret_cast<void *>(progress.value);
 }
 
+// `size_class` is what `class_for_request` gives.
 template <class Source>
-CUHEAP_INLINE void *allocate(const Source &source, u64 size, u32 align_shift) {
+CUHEAP_INLINE void *allocate(const Source &source, u64 size, u32 align_shift, u32 size_class) {
   CUHEAP_ISOLATE(allocate_in_rounds<Source>);
   const Layout &heap = source;
-  const u32 size_class = class_for_request(heap, size, align_shift), lanes = active_lanes();
+  const u32 lanes = active_lanes();
   const Group group = Group::within(lanes, size_class);
   u32 stripe = home_stripe(heap);
   Draw draw = {{Tickets::not_drawn}, 0};
   if (size_class != no_class && group.leads())
-    draw = lanes == own_lane() ? draw_alone(heap, stripe, size_class)
+    draw = lanes == own_lane() ? draw_in_haste(heap, stripe, size_class, 1, some_surplus)
                                : draw_at(heap, stripe, size_class, group.count(), some_surplus);
   const auto lacks = [&] { return group.leads() && draw.tickets.left() < int(group.count()); };
   if (any_lane(lanes, lacks())) {

@@ -5,61 +5,12 @@
 #include "../pages/span.cuh"
 #include "../records/faults.cuh"
 #include "../slabs/holes.cuh"
-#include "../slabs/refill.cuh"
 #include "allocate.cuh"
+#include "refill_cursors.cuh"
 #include "survey.cuh"
 
 namespace cuheap {
 namespace detail {
-
-CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe, Round round) {
-  const Layout &heap = passed;
-  Request &request = round.request;
-  const bool lacks = round.tickets.gives_ownership(round.group.count()) &&
-                     int(round.group.rank()) >= round.tickets.left();
-  const u32 lacking = ballot(lanes, lacks);
-  if (lacks) round.group.peers &= lacking, round.tickets.bits = Tickets::not_drawn;
-  const bool owns = lacks && round.group.leads();
-
-  const u32 size_class = request.own_class(), gate = home_stripe(heap);
-  u32 surplus = owns ? load(surplus_of(heap, stripe, size_class)) : 0;
-  const u32 asked = owns ? -Tickets{load(cursor_of(heap, stripe, size_class))}.left() : 0;
-  const PoolCounts counts = read_pool_counts(heap);
-  enter_gate(heap, lanes, gate);
-  const PoolView view = view_pool(heap, lanes, counts, true);
-  const bool is_scarce = are_scarce(view.free, view.used);
-  if (owns) surplus = adjust_tolerance(heap, stripe, size_class, surplus, is_scarce);
-  // The spare pages are those by which the free ones outnumber the ones in use.
-  const u32 spare = (larger(view.free, view.used) - view.used) >> count_bits(heap.stripe_mask);
-  const u32 crowd = crowd_for(heap, lanes, size_class, asked);
-  Demand demand = demand_for(heap, size_class, crowd, share_of_spare(lanes, size_class, spare),
-                             view.free, request.thorough());
-  // When pages are scarce, losing the races for holes is no reason to take one.
-  const bool has_holes = is_scarce && surplus % idle >= some_surplus && !request.found_no_holes();
-  if (!owns || has_holes) demand.unit = 0;
-  // A crowd needs a long run at once, and does not look for a gap.
-  const Claim claim =
-      take_pages(heap, lanes, demand, Search::of(view, request.thorough(), crowd < least_crowd));
-  const Grant grant = Grant::of(heap, claim, stripe, size_class, demand.unit);
-  sync_lanes(lanes);
-  format_grants(heap, lanes, grant);
-  sync_lanes(lanes);
-  if (claim.pages != 0) {
-    if (surplus >= starved) post_and(surplus_of(heap, stripe, size_class), ~starved);
-    round.tickets = grant.tickets();
-    publish_grant(cursor_of(heap, stripe, size_class), round.tickets, round.group.count());
-    finish_claim(heap, claim, view.reached);
-  } else if (owns) {
-    if (claim.first == found_nothing) {
-      if (!has_holes) post_or(surplus_of(heap, stripe, size_class), starved);
-      request.set_stage(request.found_no_holes() ? Stage::stuck : Stage::holes);
-    }
-    store(cursor_of(heap, stripe, size_class), Tickets::none);
-  }
-  leave_gate(heap, lanes, gate);
-  round.tickets.bits = shuffle(lanes, round.tickets.bits, round.group.leader());
-  return round;
-}
 
 // A stripe that has turned to holes would leave its grant unused for long. When pages are scarce,
 // that drives other blocks into the last long runs.
@@ -138,9 +89,9 @@ CUHEAP_OUTLINED Progress take_spans(PassedLayout passed, u32 lanes, Progress pro
   enter_gate(heap, lanes, gate);
   const PoolView view = view_pool(heap, lanes, counts, false);
   const bool takes = request.stage() == Stage::span;
-  const Claim claim = take_pages(
-      heap, lanes, {takes && pages <= view.free ? pages : 0, pages, request.align_pages(heap)},
-      Search::of(view, request.thorough(), true));
+  const Claim claim =
+      take_pages(heap, lanes, {takes && pages <= view.free ? pages : 0, request.align_pages(heap)},
+                 Search::of(view, request.thorough(), true));
   if (claim.pages != 0) {
     progress.finish(open_span(heap, {claim.first, claim.pages}, progress.value));
     finish_claim(heap, claim, view.reached);

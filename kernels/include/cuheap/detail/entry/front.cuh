@@ -18,17 +18,29 @@ CUHEAP_INLINE void isolate_free_paths() {
   CUHEAP_ISOLATE(cuheap_report_damage);
 }
 
+// Gives the class that a request tries first. On a checked heap, the size and the alignment become
+// those of its raw block.
+template <class Source>
+CUHEAP_INLINE u32 prepare_request(const Source &source, u64 &size, u32 &align_shift) {
+  const Layout &heap = source;
+  const u32 smallest = smallest_class(u32(size), align_shift);
+  // One test sets aside all that is rare: empty, large and far-aligned blocks, and checked heaps.
+  if (size - 1 < heap.plain_bytes && align_shift <= plain_align_shift) return smallest;
+  require_heap(source);
+  if (is_checked(heap))
+    size = raw_size(size, lead_shift_for(align_shift)), align_shift = raw_align_shift(align_shift);
+  return class_for_request(heap, size, align_shift);
+}
+
 template <class Source> CUHEAP_INLINE void *heap_malloc(const Source &source, u64 size, u64 align) {
   CUHEAP_ISOLATE(cuheap_dress_block);
   isolate_free_paths();
-  const Layout &heap = source;
-  const u32 lead_shift = lead_shift_for(align_shift_of(align));
-  const u32 align_shift =
-      is_checked(heap) ? raw_align_shift(align_shift_of(align)) : align_shift_of(align);
-  if (is_checked(heap)) size = raw_size(size, lead_shift);
-  void *const block = allocate(source, size, align_shift);
-  return is_checked(heap) ? cuheap_dress_block(layout_of(copy_of(source)), block, lead_shift)
-                          : block;
+  u32 align_shift = align_shift_of(align);
+  const u32 lead_shift = lead_shift_for(align_shift);
+  const u32 size_class = prepare_request(source, size, align_shift);
+  void *const block = allocate(source, size, align_shift, size_class);
+  return is_checked(source) ? cuheap_dress_block(layout_of(copy_of(source)), block, lead_shift)
+                            : block;
 }
 
 // Checks a block, paints it and holds it back. Gives the raw block that must be released in its

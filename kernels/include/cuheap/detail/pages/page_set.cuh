@@ -28,6 +28,12 @@ CUHEAP_INLINE u64 bits_from(u32 index, u32 end) {
   return low_bits<u64>(smaller(end - index, 64u)) << index % 64;
 }
 
+// The bits of word number `word` that lie from `first` up to `end`. There may be none.
+CUHEAP_INLINE u64 bits_between(u32 word, u32 first, u32 end) {
+  first = larger(first, word * 64);
+  return first < end && first / 64 == word ? bits_from(first, end) : 0;
+}
+
 // Calls `visit(word, bits)` for each word of a bitmap that has some of the indices up to `end`.
 template <class Visit> CUHEAP_INLINE void for_each_word(u32 index, u32 end, Visit visit) {
 #pragma unroll 1

@@ -16,12 +16,12 @@ namespace cuheap {
 namespace detail {
 
 // The tickets that a request tries, without a look and with one, before it goes back to its caller.
-constexpr u32 blind_tries = 3, rover_tries = 4;
+constexpr u32 blind_tries = 4, rover_tries = 4;
 constexpr u32 gap_window = 96; // For each page that is wanted.
 
-// What a slab or a span needs: a multiple of `unit` pages, up to `most`, at a multiple of `align`.
+// What a slab or a span needs: so many pages, at a multiple of `align`.
 struct Demand {
-  u32 unit, most, align;
+  u32 pages, align;
 };
 
 // A search that finds nothing gives a run with no pages, and one of these in place of the first.
@@ -84,8 +84,10 @@ CUHEAP_BULKY PoolView view_pool(const Layout &heap, u32 lanes, PoolCounts counts
   const u32 free = count.free(), used = larger(present, free) - free;
   const int returned = count.returned() - u32(rover >> 32);
   // Spans need long runs kept whole, so their laps are short. A new lap must pass the pages that
-  // cursors hold, which slows refills; but a slab fits almost any gap, and need not lie far up.
-  const bool is_due = for_slabs ? returned > int(free / 8) || u32(rover) > used + (used + free) / 4
+  // cursors hold, which cuts grants short, so for slabs it waits until most pages there are free.
+  // But a slab fits almost any gap, and need not lie far up.
+  const bool is_due = for_slabs ? returned > int(larger(free / 8, smaller(2 * used, free / 2))) ||
+                                      u32(rover) > used + (used + free) / 4
                                 : returned > int(smaller(used, free / 8));
   if (is_due && is_first_of(lanes)) {
     const u64 next = ((rover >> 32) + larger(returned, 1)) << 32;
@@ -102,6 +104,9 @@ struct Search {
   u32 reached;   // Gaps below this page, unless it is zero.
   u32 floor;     // The rover, from this page at the lowest.
 
+  // The rover mostly points at free pages, so they can be claimed without a look.
+  CUHEAP_DEVICE bool starts_blind() const { return !thorough && reached == 0; }
+
   // If windows among the pages in use have no gap, the rover would pass many more that have none.
   // It skips them, until pages become scarce.
   static CUHEAP_DEVICE Search of(const PoolView &view, bool thorough, bool for_gaps) {
@@ -111,11 +116,10 @@ struct Search {
   }
 };
 
-// Claims what it can of a demand at `first`, which may be anywhere.
+// Claims a demand at `first`, which may be anywhere.
 CUHEAP_BULKY Claim claim_at(const Layout &heap, u32 first, Demand demand) {
-  const u32 left = heap.pages - smaller(first, heap.pages);
-  const u32 pages = demand.most <= left ? demand.most : demand.unit <= left ? demand.unit : 0;
-  Claim claim = claim_run(heap, {first, pages}, demand.unit);
+  const bool fits = demand.pages <= heap.pages - smaller(first, heap.pages);
+  Claim claim = claim_run(heap, {first, fits ? demand.pages : 0});
   if (claim.pages == 0) claim.first = lost_races;
   return claim;
 }
@@ -123,7 +127,7 @@ CUHEAP_BULKY Claim claim_at(const Layout &heap, u32 first, Demand demand) {
 // Called together by `lanes`. Draws tickets for a demand, and gives the page at which it should
 // claim. All requests share the rover, so lanes that want as many pages draw as one.
 CUHEAP_BULKY u32 draw_place(const Layout &heap, u32 lanes, Demand demand) {
-  const u32 pages = (demand.most + demand.align - 1) & (0 - demand.align);
+  const u32 pages = (demand.pages + demand.align - 1) & (0 - demand.align);
   const Group group(lanes, pages);
   u32 first = 0;
   if (pages != 0 && group.leads())
@@ -132,12 +136,12 @@ CUHEAP_BULKY u32 draw_place(const Layout &heap, u32 lanes, Demand demand) {
   return first + pages_to_alignment(heap, first, demand.align);
 }
 
-// The rest of `take_pages`.
+// For a lane whose blind tries have failed, or that makes none.
 CUHEAP_OUTLINED Claim search_for_pages(PassedLayout passed, Demand demand, Search search) {
   const Layout &heap = passed;
   u64 *const rover = &heap.control->rover.value;
   // Long gaps are rare, so the window grows with the demand.
-  const u32 window = smaller(demand.unit, 1u << 15) * gap_window + 512;
+  const u32 window = smaller(demand.pages, 1u << 15) * gap_window + 512;
   const u32 looks = search.thorough || search.reached != 0;
 #pragma unroll 1
   for (u32 tries = 0; tries < looks + rover_tries; ++tries) {
@@ -151,7 +155,7 @@ CUHEAP_OUTLINED Claim search_for_pages(PassedLayout passed, Demand demand, Searc
     } else if (tries >= looks) {
       from = smaller(larger(u32(seen), search.floor), heap.pages);
     }
-    u32 first = find_run(heap, from, before, demand.unit, demand.align, for_gap);
+    u32 first = find_run(heap, from, before, demand.pages, demand.align, for_gap);
     if (first == no_page && for_gap) continue;
     if (first == no_page) return {found_nothing, 0, no_word};
     if (tries >= looks) {
@@ -167,19 +171,47 @@ CUHEAP_OUTLINED Claim search_for_pages(PassedLayout passed, Demand demand, Searc
 }
 
 // Called together by `lanes`, inside the gate. Takes pages from the pool. Lanes that want none come
-// along with a `unit` of zero.
+// along.
 CUHEAP_BULKY Claim take_pages(const Layout &heap, u32 lanes, Demand demand, Search search) {
-  // The rover mostly points at free pages, so a short run is claimed without a look.
-  bool is_blind = !search.thorough && search.reached == 0 && demand.unit - 1 < 64;
+  bool is_blind = search.starts_blind() && demand.pages - 1 < 64;
   Claim claim = {found_nothing, 0, no_word};
 #pragma unroll 1
   for (u32 tries = 0; tries < blind_tries && any_lane(lanes, is_blind); ++tries) {
-    const u32 first = draw_place(heap, lanes, {0, is_blind ? demand.most : 0, demand.align});
+    const u32 first = draw_place(heap, lanes, {is_blind ? demand.pages : 0, demand.align});
     const Claim tried = claim_at(heap, is_blind ? first : no_page, demand);
     if (is_blind) claim = tried;
     is_blind &= claim.pages == 0;
   }
-  return claim.pages == 0 && demand.unit != 0 ? search_for_pages(heap, demand, search) : claim;
+  return claim.pages == 0 && demand.pages != 0 ? search_for_pages(heap, demand, search) : claim;
+}
+
+// The same for grants. The `owner` of each `team` passes the most `pages` that it wants, and all
+// pass its slabs' `width`. A search brings only one slab.
+CUHEAP_STEP Haul take_grant_pages(const Layout &heap, u32 lanes, Group team, u32 owner, u32 pages,
+                                  u32 width, Search search) {
+  bool is_blind = search.starts_blind() && pages != 0;
+  Haul haul = {{found_nothing, 0, no_word}, 0, 0};
+#pragma unroll 1
+  for (u32 tries = 0; tries < blind_tries && any_lane(lanes, is_blind); ++tries) {
+    Run run = {draw_place(heap, lanes, {is_blind ? pages : 0, 1}), 0};
+    run.pages = is_blind ? smaller(pages, heap.pages - run.first) : 0;
+    run = {shuffle(lanes, run.first, owner), shuffle(lanes, run.pages, owner)};
+    const Haul tried = haul_pages(heap, lanes, team, run, width);
+    if (tried.claim.pages != 0) haul = tried, is_blind = false;
+    if (tried.claim.pages == 0 && tried.spare != 0) {
+      // Release (pages): what was acquired with those that go back.
+      fence();
+      put_back_spare(heap, tried);
+    }
+  }
+  const bool searches = pages != 0 && haul.claim.pages == 0;
+  if (any_lane(lanes, searches)) {
+    if (searches) haul.claim = search_for_pages(heap, {width, 1}, search);
+    haul.claim.first = shuffle(lanes, haul.claim.first, owner);
+    haul.claim.pages = shuffle(lanes, haul.claim.pages, owner);
+  }
+  sync_lanes(lanes);
+  return haul;
 }
 
 } // namespace detail

@@ -49,46 +49,86 @@ struct Claim {
   u32 emptied; // A word of the pool that this has left empty, or `no_word`.
 };
 
-// Takes the first run in `wanted` that is still free, cut down to a multiple of `unit` pages.
-CUHEAP_INLINE Claim claim_run(const Layout &heap, Run wanted, u32 unit) {
+// Clears `bits` in a word of the pool, and gives the word as it was.
+CUHEAP_INLINE u64 take_from_word(const Layout &heap, u32 index, u64 bits) {
+  const PageSet pool(heap, pool_set);
+  // Acquire (pages): their cleared records, and the last stores to their old blocks.
+  const u64 old = fetch_and<Order::acquire>(pool.word(index), ~bits);
+  // Nobody else can put a page in a word that is all the caller's.
+  if ((old & bits) == ~0ull) post_and(pool.summary(index / 64), ~bit_for(index));
+  return old;
+}
+
+// Takes all the pages of a run, or none.
+CUHEAP_INLINE Claim claim_run(const Layout &heap, Run wanted) {
   const PageSet pool(heap, pool_set);
   const u32 end = wanted.first + wanted.pages;
-  u32 first = wanted.first, page = first, emptied = no_word; // All from `first` to `page` is held.
-  u64 lost = 0;                                              // In the word before `page`.
+  u32 page = wanted.first, emptied = no_word;
+  u64 lost = 0; // In the word before `page`.
 #pragma unroll 1
   for (bool goes_on = page < end; some_lane(goes_on);) {
     if (!goes_on) continue;
     const u32 index = page / 64;
-    const u64 bits = bits_from(page, end);
-    // Acquire (pages): their cleared records, and the last stores to their old blocks.
-    const u64 old = fetch_and<Order::acquire>(pool.word(index), ~bits), got = old & bits;
-    // Nobody else can put a page in a word that is all the caller's.
-    if (got == ~0ull) post_and(pool.summary(index / 64), ~bit_for(index));
-    if (got == old && got != ~0ull) emptied = index;
-    const bool starts = page == first;
+    const u64 bits = bits_from(page, end), old = take_from_word(heap, index, bits);
+    if ((old & ~bits) == 0 && old != ~0ull) emptied = index;
     page = smaller(index * 64 + 64, end);
-    if (starts) first = got != 0 ? index * 64 + lowest_bit(got) : page;
-    lost = bits & ~old & (starts ? ~(got - 1) | got : ~0ull);
-    goes_on = lost == 0 && page < end && end - first >= unit;
+    lost = bits & ~old;
+    goes_on = lost == 0 && page < end;
   }
-  const u32 held = (lost != 0 ? (page - 1) / 64 * 64 + lowest_bit(lost) : page) - first;
-  const u32 pages = held == wanted.pages ? held : held < unit ? 0 : divide_small(held, unit) * unit;
-  if (first + pages != page) {
-    // Release (pages): what was acquired with those that go back.
-    fence();
-    for_each_word(first + pages, page, [&](u32 index, u64 spare) {
-      if (index == (page - 1) / 64) spare &= ~lost;
-      if (spare != 0) pool.insert(index, spare);
-    });
-  }
-  return {first, pages, emptied};
+  if (lost == 0) return {wanted.first, wanted.pages, emptied};
+  // Release (pages): what was acquired with those that go back.
+  fence();
+  for_each_word(wanted.first, page, [&](u32 index, u64 spare) {
+    if (index == (page - 1) / 64) spare &= ~lost;
+    if (spare != 0) pool.insert(index, spare);
+  });
+  return {wanted.first, 0, no_word};
 }
 
-// The part of a claim that nobody need wait for. `reached` is that total as it was earlier.
-CUHEAP_INLINE void finish_claim(const Layout &heap, Claim claim, u32 reached) {
+// A lane's view of what its team has taken from the pool.
+struct Haul {
+  Claim claim;
+  u32 index; // The lane's word,
+  u64 spare; // and the pages there that it took in vain. It must put them back after a release.
+};
+
+// Called together by `lanes`. Each `team` takes what it can of a run in one round trip, with a lane
+// for each word. If pages in it are in use, it keeps those before the first or those after the
+// last, whichever are more. They are cut down to a multiple of `unit`.
+CUHEAP_BULKY Haul haul_pages(const Layout &heap, u32 lanes, Group team, Run wanted, u32 unit) {
+  u32 first = wanted.first, end = first + wanted.pages;
+  // A run may touch one word more than there are lanes. Its shorter end is then left out.
+  const u32 head = 64 - first % 64;
+  if (wanted.pages > 2 * head + (team.count() - 1) * 64) first += head;
+  end = smaller(end, (first / 64 + team.count()) * 64);
+  const u32 index = first / 64 + team.rank();
+  const u64 bits = bits_between(index, first, end);
+  const u64 old = bits != 0 ? take_from_word(heap, index, bits) : 0, lost = bits & ~old;
+  const u32 losers = ballot(lanes, lost != 0) & team.peers, from = losers != 0 ? losers : lanes;
+  const u32 before = shuffle(lanes, index * 64 + lowest_bit(lost | 1ull << 63), lowest_bit(from));
+  const u32 after = shuffle(lanes, index * 64 + highest_bit(lost | 1) + 1, highest_bit(from));
+  if (losers != 0 && before - first >= end - after) {
+    end = before;
+  } else if (losers != 0) {
+    first = after;
+  }
+  const u32 pages = divide_small(end - first, unit) * unit;
+  const u64 kept = bits_between(index, first, first + pages);
+  const bool has_emptied = old == kept && old != 0 && old != ~0ull;
+  return {{first, pages, has_emptied ? index : no_word}, index, old & bits & ~kept};
+}
+
+// Comes after a release, for what was acquired with those pages.
+CUHEAP_INLINE void put_back_spare(const Layout &heap, Haul haul) {
+  if (haul.spare != 0) PageSet(heap, pool_set).insert(haul.index, haul.spare);
+}
+
+// The part of a claim that nobody need wait for. `reached` is that total as it was earlier. Of a
+// team's lanes, only one `counts` the pages.
+CUHEAP_INLINE void finish_claim(const Layout &heap, Claim claim, u32 reached, bool counts = true) {
   const u32 end = claim.first + claim.pages;
-  post_add(page_count_part(heap), 0 - u64(claim.pages));
-  if (reached < end)
+  if (counts) post_add(page_count_part(heap), 0 - u64(claim.pages));
+  if (counts && reached < end)
     post_max(&heap.control->totals.value.reached, smaller(((end - 1) | 63) + 1, heap.pages));
   if (claim.emptied != no_word) PageSet(heap, pool_set).tidy(claim.emptied);
 }

@@ -17,6 +17,7 @@ using u64 = unsigned long long;
 
 CUHEAP_INLINE float reciprocal(float x) { return 1 / x; }
 CUHEAP_INLINE u32 whole_part(float x) { return x < 0x1p32f ? u32(x) : ~0u; }
+CUHEAP_INLINE u32 low_half(u64 bits) { return u32(bits); }
 CUHEAP_INLINE u32 highest_bit(u32 bits) { return 31 - __builtin_clz(bits); }
 
 #else
@@ -30,6 +31,13 @@ CUHEAP_INLINE float reciprocal(float x) {
 // Of a number that is not negative. One that is too large gives all ones.
 CUHEAP_INLINE u32 whole_part(float x) { return __float2uint_rz(x); }
 
+// After a plain cast, the compiler would test its bits in both halves.
+CUHEAP_INLINE u32 low_half(u64 bits) {
+  u32 half;
+  asm("cvt.u32.u64 %0, %1;" : "=r"(half) : "l"(bits));
+  return half;
+}
+
 // `bits` must not be zero.
 CUHEAP_INLINE u32 highest_bit(u32 bits) {
   asm("bfind.u32 %0, %0;" : "+r"(bits));
@@ -39,6 +47,8 @@ CUHEAP_INLINE u32 highest_bit(u32 bits) {
 #endif
 
 CUHEAP_INLINE u32 float_bits(float x) { return __float_as_uint(x); }
+
+CUHEAP_INLINE float float_of(u32 bits) { return __uint_as_float(bits); }
 
 CUHEAP_INLINE u32 count_bits(u32 bits) { return __popc(bits); }
 CUHEAP_INLINE u32 count_bits(u64 bits) { return __popcll(bits); }
@@ -90,7 +100,10 @@ CUHEAP_INLINE u8 *offset_by(u8 *base, int count, int bytes) {
 #ifdef CUHEAP_SIMULATOR
   return base + static_cast<long long>(count) * bytes;
 #else
-  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(base) : "r"(count), "r"(bytes));
+  // `ptxas` makes one instruction of these two, but three of a `mad.wide`.
+  asm("{ .reg .s64 product; mul.wide.s32 product, %1, %2; add.s64 %0, %0, product; }"
+      : "+l"(base)
+      : "r"(count), "r"(bytes));
   return base;
 #endif
 }

@@ -14,12 +14,12 @@
 // For rare work, and for work with several callers. Inlined, it would multiply the code.
 #define CUHEAP_OUTLINED static __device__ __noinline__ __attribute__((unused))
 
-// For the rounds of `allocate`, which are inlined unless that would cost too many registers. See
+// For large steps of `allocate`, which are inlined unless that would cost too many registers. See
 // entry/restraint.cuh.
 #ifdef CUHEAP_STANDALONE
-#define CUHEAP_ROUNDS CUHEAP_OUTLINED
+#define CUHEAP_STEP CUHEAP_OUTLINED
 #else
-#define CUHEAP_ROUNDS CUHEAP_INLINE
+#define CUHEAP_STEP CUHEAP_INLINE
 #endif
 
 // Before `sm_90` a warp operation may be a call, across which values need more registers. Inlined,

@@ -25,6 +25,9 @@ constexpr u32 max_page_bits = 23;     // A heap has fewer than 2^23 pages,
 constexpr u32 max_align_shift = 38;   // and so fewer than 2^39 bytes.
 constexpr u32 no_page = ~0u;
 
+// A page's head has the state, a span's size, two words, and then sizes.
+constexpr u32 head_words = 16, head_sizes = 32;
+
 // The bits of a layout's `modes`.
 constexpr u32 checked_mode = 1; // Blocks have labels and guards. See label.cuh.
 constexpr u32 quiet_mode = 2;   // The host is asking, and a null is no fault of a kernel's.
@@ -115,25 +118,28 @@ struct BareLayout {
 struct Layout {
   // The numbers come first: a kernel built for layout 1 takes these bytes for pointers, and faults.
   u32 pages, page_shift, stripe_mask;
-  u32 page_bytes, page_granules;
+  u32 page_bytes;
+  u32 plain_bytes; // A request up to this size needs no guards, and fits a slab of one page.
+  u32 head_slots, table_sizes; // See `Slab`.
   u32 head_bytes, table_bytes;
   u32 summary_words, set_stride; // Both are multiples of four. See pages/page_set.cuh.
   u32 modes;
   u64 arena_bytes;
   Control *control;
   u8 *arena;
-  u8 *heads; // The end of the first page's head.
+  u8 *heads; // The end of the first page's head, plus `head_words`.
   u64 *sets;
 
   Layout() = default;
   CUHEAP_DEVICE Layout(BareLayout heap)
       : pages(heap.pages), page_shift(heap.page_shift), stripe_mask(heap.stripe_mask),
-        page_bytes(1u << page_shift), page_granules(page_bytes >> granule_shift),
-        head_bytes(32 + larger(page_bytes / 512, 16u)), table_bytes(page_granules / 4 * 5),
+        page_bytes(1u << page_shift), plain_bytes(heap.modes & checked_mode ? 0 : page_bytes / 2),
+        head_slots(page_bytes / 1024), table_sizes(page_bytes / 64),
+        head_bytes(head_sizes + larger(page_bytes / 512, 16u)), table_bytes(table_sizes * 5),
         summary_words((pages + 16383) / 16384 * 4),
         set_stride(summary_words + (pages + 255) / 256 * 4), modes(heap.modes),
         arena_bytes(u64(pages) << page_shift), control(heap.control), arena(heap.arena),
-        heads(reinterpret_cast<u8 *>(control) - (pages + 31) / 32 * 128),
+        heads(reinterpret_cast<u8 *>(control) - (pages + 31) / 32 * 128 + head_words),
         sets(reinterpret_cast<u64 *>(reinterpret_cast<Stripe *>(control + 1) + stripe_mask + 1)) {}
 
   CUHEAP_DEVICE operator BareLayout() const {
@@ -155,18 +161,19 @@ using PassedLayout = BareLayout;
 template <class Source> CUHEAP_INLINE Source copy_of(const Source &heap) { return heap; }
 template <class Source> CUHEAP_INLINE const Layout &layout_of(const Source &heap) { return heap; }
 
+// The fast paths leave a layout that is all zeros alone, and call this before they go on. A
+// `Source` that may have no heap overloads it.
+template <class Source> CUHEAP_INLINE void require_heap(const Source &) {}
+
 struct LayoutInMemory {
   const Layout &heap;
   CUHEAP_DEVICE operator const Layout &() const { return heap; }
 };
 
-// The size of the value that a kernel takes for a heap: a `Layout`, and then zeros.
-constexpr u32 handle_bytes = 88;
-
 CUHEAP_INLINE bool is_checked(const Layout &heap) { return (heap.modes & checked_mode) != 0; }
 CUHEAP_INLINE bool is_elastic(const Layout &heap) { return (heap.modes & elastic_mode) != 0; }
 CUHEAP_INLINE u32 page_bytes(const Layout &heap) { return heap.page_bytes; }
-CUHEAP_INLINE u32 page_granules(const Layout &heap) { return heap.page_granules; }
+CUHEAP_INLINE u32 page_granules(const Layout &heap) { return heap.page_bytes >> granule_shift; }
 CUHEAP_INLINE u64 arena_bytes(const Layout &heap) { return heap.arena_bytes; }
 
 // The first so many pages have a head and scratch. In an elastic heap, absent pages have neither.
@@ -194,7 +201,7 @@ CUHEAP_INLINE u32 home_stripe(const Layout &heap) { return place_hint() & heap.s
 // A page's head starts with its state. The rest serves a span, or a slab of few slots: their
 // records would be spread over too many cache lines and TLB entries in the slot tables.
 CUHEAP_INLINE u8 *page_head(const Layout &heap, u32 page) {
-  return offset_by(heap.heads, ~page, heap.head_bytes);
+  return offset_by(heap.heads, ~page, heap.head_bytes) - head_words;
 }
 
 // Two bits and one byte for each granule of a page. See registry.cuh.

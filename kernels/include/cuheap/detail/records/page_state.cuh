@@ -62,8 +62,8 @@ struct PageState {
   CUHEAP_DEVICE u32 size_class() const { return (u32(bits) & 63) - 1; }
   CUHEAP_DEVICE u32 width() const { return (u32(bits) >> 6 & 7) + 1; }
   CUHEAP_DEVICE u32 owner() const { return u32(bits) >> 9 & 127; }
-  CUHEAP_DEVICE bool is_watched() const { return (u32(bits) & u32(watched)) != 0; }
-  CUHEAP_DEVICE bool is_eager() const { return (u32(bits) & u32(eager)) != 0; }
+  CUHEAP_DEVICE bool is_watched() const { return (low_half(bits) & u32(watched)) != 0; }
+  CUHEAP_DEVICE bool is_eager() const { return (low_half(bits) & u32(eager)) != 0; }
   CUHEAP_DEVICE int room() const { return int(bits >> 32); }
 
   // Whether the last `slots` of its room are what takes it above `level`.

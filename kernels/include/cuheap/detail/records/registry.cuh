@@ -19,19 +19,16 @@ namespace detail {
 // From this slot size on, a size takes four bytes.
 constexpr u32 long_slot_bytes = 64 << 10;
 
-// A page's head has the state, a span's size, two words, and then sizes.
-constexpr u32 head_words = 16, head_sizes = 32;
-
 // The slab that starts at `page`. Its records are in that page's head if they fit, and else in its
 // slot table.
 class Slab {
 public:
   CUHEAP_DEVICE Slab(const Layout &heap, u32 page, u32 slot_bytes, u32 capacity)
       : slot_bytes_(slot_bytes) {
-    const bool in_head = capacity <= page_granules(heap) / 64;
-    words_ = offset_by(in_head ? heap.heads + head_words : heap.arena, ~page,
+    const bool in_head = capacity <= heap.head_slots;
+    words_ = offset_by(in_head ? heap.heads : heap.arena, ~page,
                        in_head ? heap.head_bytes : heap.table_bytes);
-    sizes_at_ = in_head ? head_sizes - head_words : page_granules(heap) / 4;
+    sizes_at_ = in_head ? head_sizes - head_words : heap.table_sizes;
   }
 
   CUHEAP_DEVICE u64 *word(u32 index) const { return reinterpret_cast<u64 *>(words_) + index; }
@@ -66,7 +63,7 @@ private:
     return slot_bytes_ == granule_bytes ? 1 : slot_bytes_ < long_slot_bytes ? 2 : 4;
   }
   CUHEAP_DEVICE u8 *size_record(u32 slot) const {
-    return words_ + (sizes_at_ + slot * size_bytes());
+    return offset_by(words_, sizes_at_ + slot * size_bytes(), 1);
   }
 
   u8 *words_;

@@ -8,7 +8,6 @@
 namespace cuheap {
 namespace detail {
 
-constexpr u32 linear_classes = 16;
 constexpr u32 no_class = class_count;
 constexpr u32 largest_slot_bytes = 224 << 10;
 // Slabs of several pages are only for heaps that have pages to spare.
@@ -23,9 +22,10 @@ CUHEAP_INLINE u32 class_for(u32 bytes) {
   return smaller(last >> granule_shift, (float_bits(float(last)) >> 21) - (127 + 4) * 4);
 }
 
+// The same backwards.
 CUHEAP_INLINE u32 slot_bytes(u32 size_class) {
-  return size_class < linear_classes ? (size_class + 1) * granule_bytes
-                                     : (size_class % 4 * 4 + 20) << size_class / 4;
+  const u32 steps = whole_part(float_of((size_class + 1 + (127 + 4) * 4) << 21));
+  return larger(size_class * granule_bytes + granule_bytes, steps & ~(granule_bytes - 1));
 }
 
 CUHEAP_INLINE u32 slot_granules(u32 size_class) { return slot_bytes(size_class) >> granule_shift; }

@@ -72,13 +72,14 @@ CUHEAP_INLINE Draw draw_at(const Layout &heap, u32 stripe, u32 size_class, u32 c
   return draw;
 }
 
-// The same for a lane that calls alone. It does not wait for the surplus, which saves a round trip:
-// one ticket at a time delays the turn to holes only until the cursor is empty.
-CUHEAP_INLINE Draw draw_alone(const Layout &heap, u32 stripe, u32 size_class) {
+// The same without waiting for the surplus, which saves a round trip. It heeds that only once the
+// cursor is empty, so it is for few lanes: those that call alone, or have left their own stripe.
+CUHEAP_INLINE Draw draw_in_haste(const Layout &heap, u32 stripe, u32 size_class, u32 count,
+                                 u32 limit) {
   u64 *const cursor = cursor_of(heap, stripe, size_class);
   const u32 surplus = load(surplus_of(heap, stripe, size_class));
-  Tickets tickets = draw_tickets(cursor, 1);
-  if (tickets.left() == 0 && surplus >= some_surplus) {
+  Tickets tickets = draw_tickets(cursor, count);
+  if (tickets.left() == 0 && surplus >= limit) {
     store(cursor, Tickets::none);
     tickets.bits = Tickets::not_drawn;
   }

@@ -61,13 +61,18 @@ CUHEAP_INLINE u32 surplus_tolerating(u32 pages) {
   return some_surplus - (pages + 1) * surplus_page + pages;
 }
 
+// Whether a refill has found pages scarce, and made the stripe tolerate fewer.
+CUHEAP_INLINE bool is_strict(u32 surplus, u32 size_class) {
+  return surplus % surplus_page != tolerated_pages(size_class);
+}
+
 // With more room than this, a slab is rich. It is zero for a slab of few slots, whose holes are
 // large.
 CUHEAP_INLINE u32 rich_room(u32 capacity) { return capacity / 256 * 32; }
 
 // With no more than this, it leaves its set. The rest is for those who have already picked it.
 CUHEAP_INLINE u32 poor_room(PageState state, u32 capacity) {
-  return state.is_eager() ? 0 : rich_room(capacity) / 4;
+  return state.is_eager() ? 0 : rich_room(capacity) / 2;
 }
 
 // Counts a slab in its owner's surplus, or with a `sign` of -1 takes that back.
