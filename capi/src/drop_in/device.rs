@@ -18,6 +18,8 @@ pub struct Device {
     bound: u64,
     /// No kernel of the units up to this number can reach a heap.
     idle: u64,
+    /// A loaded module has the heap, and could not be given another.
+    is_kept: bool,
     pub has_complained: bool,
 }
 
@@ -34,6 +36,12 @@ impl Device {
 
     pub fn heap(&self) -> Option<&Heap> {
         self.made.as_ref().map(|made| &made.0)
+    }
+
+    /// The same, for a module that is bound only once.
+    pub fn keep_heap(&mut self) -> Option<&Heap> {
+        self.is_kept = self.made.is_some();
+        self.heap()
     }
 
     pub fn limit(&self) -> u64 {
@@ -120,13 +128,13 @@ impl Device {
     fn replace_heap(&mut self, ordinal: c_int, limit: u64) -> Outcome {
         let Some(heap) = self.heap() else { return Ok(()) };
         report::misuse(heap);
-        if alone(heap, |heap| Ok(heap.stats()?.live_blocks))? == 0 {
+        if !self.is_kept && alone(heap, |heap| Ok(heap.stats()?.live_blocks))? == 0 {
             // The program may have destroyed the handle itself.
             let _ = self.drop_heap(ordinal, false);
         } else if limit > heap.max_capacity() {
             let reason = format!(
-                "while blocks are live, cudaDeviceSetLimit can raise the heap only to {} bytes. Set the \
-                 limit before the first launch",
+                "while blocks are live or a loaded module has the heap, cudaDeviceSetLimit can raise it \
+                 only to {} bytes. Set the limit before the first launch",
                 heap.max_capacity()
             );
             report::say(&reason);

@@ -6,6 +6,7 @@
 
 mod checking;
 mod device;
+mod loaded;
 mod report;
 mod size;
 mod unit;
@@ -15,6 +16,7 @@ use crate::heap::{alone, cuheap_heap, HEAPS};
 use crate::lock::lock;
 use crate::pointer::place;
 use crate::status::{cuheap_status, guard, invalid};
+use cuheap::sys::{self, CUmodule, CUresult};
 use cuheap::{Heap, Stream};
 use device::Device;
 use std::collections::BTreeMap;
@@ -124,6 +126,29 @@ pub unsafe extern "C" fn cuheap_drop_in_prepare_launch(
     }
     // SAFETY: the caller's promises are the same.
     unsafe { cuheap_drop_in_prepare(device, gauge, heap) }
+}
+
+/// What a program reaches in place of `cuModuleGetFunction`. It also gives the module its heap.
+///
+/// cbindgen:ignore
+#[no_mangle]
+pub unsafe extern "C" fn cuheap_drop_in_get_function(
+    function: *mut sys::CUfunction,
+    module: CUmodule,
+    name: *const c_char,
+) -> CUresult {
+    let Ok(api) = sys::driver() else { return CUresult::NOT_INITIALIZED };
+    // SAFETY: the arguments are those that the program has for this function.
+    let result = unsafe { (api.cuModuleGetFunction)(function, module, name) };
+    if result == CUresult::SUCCESS {
+        guard(|| {
+            // SAFETY: the driver has just found a kernel in the module.
+            unsafe { loaded::bind(api, module) }.inspect_err(|failure| {
+                report::say(&format!("a loaded module has no heap: {}", failure.1));
+            })
+        });
+    }
+    result
 }
 
 /// Tells a checked heap of the launch that follows. A null `kernel` is a graph. `stream` is read only on

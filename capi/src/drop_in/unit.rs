@@ -4,7 +4,7 @@ use cuheap::sys::{self, CUfunction, CUmodule, CUresult};
 use std::ffi::{c_void, CStr};
 
 /// The variable in `no_heap_message`, of `drop_in_unit.cuh`.
-const MARK: &CStr = c"_ZZN6cuheap6detail15no_heap_messageEvE4text";
+pub const MARK: &CStr = c"_ZZN6cuheap6detail15no_heap_messageEvE4text";
 
 pub struct Unit {
     /// Never used again, unlike the binder's address.

@@ -190,6 +190,9 @@ CUHEAP_STAND_IN(cudaDeviceReset, (void)) {
   return cuheap_real_cudaDeviceReset();
 }
 
+// The library stands in for this one of the driver's, since the program may not link the driver.
+CUHEAP_DIVERT(cuModuleGetFunction, cuheap_drop_in_get_function)
+
 // CUDA 12 still has their older names.
 CUHEAP_DIVERT(cudaThreadSetLimit, cuheap_before_cudaDeviceSetLimit)
 CUHEAP_DIVERT(cudaThreadGetLimit, cuheap_before_cudaDeviceGetLimit)
