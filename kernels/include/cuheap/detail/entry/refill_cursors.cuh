@@ -74,6 +74,8 @@ CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe,
   sync_lanes(lanes);
   // Release (grant): whoever draws a ticket must see the slabs' records.
   // Release (pages): what was acquired with the spare ones.
+  // Release (summary): this is also the fence of `tidy`.
+  // Acquire (summary): likewise.
   fence();
 
   u64 *const cursor = cursor_of(heap, state.owner(), state.size_class());
@@ -88,7 +90,7 @@ CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe,
     }
     store(cursor, Tickets::none);
   }
-  put_back_spare(heap, haul);
+  settle_word(heap, haul);
   finish_claim(heap, haul.claim, plan.reached, publishes);
   leave_gate(heap, lanes, gate);
   round.tickets.bits = shuffle(lanes, round.tickets.bits, round.group.leader());

@@ -50,24 +50,35 @@ public:
 
   // Adds some pages of one word.
   CUHEAP_DEVICE void insert(u32 index, u64 bits) const {
-    if (fetch_or(word(index), bits) == 0) mention(index, index + 1);
+    if (add(index, bits) == 0) mention(index);
   }
 
   CUHEAP_DEVICE void insert(Run run) const {
     const u32 end = run.first + run.pages, first = run.first / 64, last = (end - 1) / 64;
-    const u64 before = fetch_or(word(first), bits_from(run.first, end));
-    const u64 after = last != first ? fetch_or(word(last), bits_from(last * 64, end)) : before;
+    insert(first, bits_from(run.first, end));
+    if (last != first) insert(last, bits_from(last * 64, end));
+    if (last - first < 2) return;
     // The words between them were empty, so there is no need to wait for their old values.
 #pragma unroll 1
     for (u32 index = first + 1; index < last; ++index) post_or(word(index), ~0ull);
-    if (before == 0 || after == 0 || last - first > 1) mention(first, last + 1);
+    // Release (summary): a `tidy` that erases one of these bits must see the word, and put it back.
+    fence();
+    for_each_word(first + 1, last, [&](u32 index, u64 bits) { post_or(summary(index), bits); });
   }
 
   // Takes the summary's bit for a word back, unless the word has a page by now.
   CUHEAP_DEVICE void tidy(u32 index) const {
-    // Acquire (summary): the word behind the bit that this erases.
-    fetch_and<Order::acquire>(summary(index / 64), ~bit_for(index));
-    if (load(word(index)) != 0) mention(index, index + 1);
+    forget(index);
+    // Release (summary): whoever adds to the word after the look below sets the bit after this.
+    // Acquire (summary): the word behind the bit that this has erased.
+    fence();
+    recheck(index, 0);
+  }
+
+  // The two halves of that, with a fence between them. The second may add pages too.
+  CUHEAP_DEVICE void forget(u32 index) const { fetch_and(summary(index / 64), ~bit_for(index)); }
+  CUHEAP_DEVICE void recheck(u32 index, u64 bits) const {
+    if ((add(index, bits) | bits) != 0) mention(index);
   }
 
   // The first word from `index` up to `end` that the summary mentions, or `no_word`.
@@ -86,11 +97,11 @@ public:
   }
 
 private:
-  CUHEAP_DEVICE void mention(u32 first, u32 end) const {
-    // Release (summary): a `tidy` that erases one of these bits must see the word, and put it back.
-    fence();
-    for_each_word(first, end, [&](u32 index, u64 bits) { post_or(summary(index), bits); });
+  CUHEAP_DEVICE u64 add(u32 index, u64 bits) const {
+    // Acquire (summary): if the word's bit has been taken back, that comes first.
+    return fetch_or<Order::acquire>(word(index), bits);
   }
+  CUHEAP_DEVICE void mention(u32 index) const { post_or(summary(index / 64), bit_for(index)); }
 
   u64 *sets_;
   u32 summary_, summary_words_;

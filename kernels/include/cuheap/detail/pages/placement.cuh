@@ -190,7 +190,7 @@ CUHEAP_BULKY Claim take_pages(const Layout &heap, u32 lanes, Demand demand, Sear
 CUHEAP_STEP Haul take_grant_pages(const Layout &heap, u32 lanes, Group team, u32 owner, u32 pages,
                                   u32 width, Search search) {
   bool is_blind = search.starts_blind() && pages != 0;
-  Haul haul = {{found_nothing, 0, no_word}, 0, 0};
+  Haul haul = {{found_nothing, 0, no_word}, no_word, 0};
 #pragma unroll 1
   for (u32 tries = 0; tries < blind_tries && any_lane(lanes, is_blind); ++tries) {
     Run run = {draw_place(heap, lanes, {is_blind ? pages : 0, 1}), 0};
@@ -201,7 +201,7 @@ CUHEAP_STEP Haul take_grant_pages(const Layout &heap, u32 lanes, Group team, u32
     if (tried.claim.pages == 0 && tried.spare != 0) {
       // Release (pages): what was acquired with those that go back.
       fence();
-      put_back_spare(heap, tried);
+      settle_word(heap, tried);
     }
   }
   const bool searches = pages != 0 && haul.claim.pages == 0;

@@ -55,7 +55,7 @@ CUHEAP_INLINE u64 take_from_word(const Layout &heap, u32 index, u64 bits) {
   // Acquire (pages): their cleared records, and the last stores to their old blocks.
   const u64 old = fetch_and<Order::acquire>(pool.word(index), ~bits);
   // Nobody else can put a page in a word that is all the caller's.
-  if ((old & bits) == ~0ull) post_and(pool.summary(index / 64), ~bit_for(index));
+  if ((old & bits) == ~0ull) pool.forget(index);
   return old;
 }
 
@@ -88,8 +88,8 @@ CUHEAP_INLINE Claim claim_run(const Layout &heap, Run wanted) {
 // A lane's view of what its team has taken from the pool.
 struct Haul {
   Claim claim;
-  u32 index; // The lane's word,
-  u64 spare; // and the pages there that it took in vain. It must put them back after a release.
+  u32 index; // The lane's word, if it must `settle_word`, and else `no_word`.
+  u64 spare; // The pages there that it took in vain.
 };
 
 // Called together by `lanes`. Each `team` takes what it can of a run in one round trip, with a lane
@@ -114,13 +114,15 @@ CUHEAP_BULKY Haul haul_pages(const Layout &heap, u32 lanes, Group team, Run want
   }
   const u32 pages = divide_small(end - first, unit) * unit;
   const u64 kept = bits_between(index, first, first + pages);
-  const bool has_emptied = old == kept && old != 0 && old != ~0ull;
-  return {{first, pages, has_emptied ? index : no_word}, index, old & bits & ~kept};
+  const u64 spare = old & bits & ~kept;
+  const bool needs_tidying = old == kept && old != 0 && old != ~0ull;
+  if (needs_tidying) PageSet(heap, pool_set).forget(index);
+  return {{first, pages, no_word}, needs_tidying || spare != 0 ? index : no_word, spare};
 }
 
-// Comes after a release, for what was acquired with those pages.
-CUHEAP_INLINE void put_back_spare(const Layout &heap, Haul haul) {
-  if (haul.spare != 0) PageSet(heap, pool_set).insert(haul.index, haul.spare);
+// Comes after a fence. Puts a lane's spare pages back, or finishes tidying its word.
+CUHEAP_INLINE void settle_word(const Layout &heap, Haul haul) {
+  if (haul.index != no_word) PageSet(heap, pool_set).recheck(haul.index, haul.spare);
 }
 
 // The part of a claim that nobody need wait for. `reached` is that total as it was earlier. Of a
