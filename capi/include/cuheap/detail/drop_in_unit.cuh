@@ -46,9 +46,8 @@ struct BoundHeap {
 
 CUHEAP_DEVICE void require_heap(BoundHeap) {
 #ifdef __CUDA_ARCH__
-  if (drop_in_layout.pages != 0) return;
-  __assert_fail(no_heap_message(), "cuheap/drop_in.cuh", 1, "malloc");
-  __builtin_unreachable();
+  if (drop_in_layout.pages == 0)
+    __assert_fail(no_heap_message(), "cuheap/drop_in.cuh", 1, "malloc");
 #endif
 }
 } // namespace

@@ -120,6 +120,7 @@ CUHEAP_BULKY void try_holes(const Layout &heap, u32 lanes, Group group, bool tak
 template <class Source>
 CUHEAP_STEP void *allocate_in_rounds(const Source &source, u32 lanes, Progress progress, u32 stripe,
                                      Group group, Draw draw) {
+  require_heap(source);
   const Layout &heap = source;
   Request &request = progress.request;
 #pragma unroll 1

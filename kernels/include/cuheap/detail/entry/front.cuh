@@ -20,13 +20,10 @@ CUHEAP_INLINE void isolate_free_paths() {
 
 // Gives the class that a request tries first. On a checked heap, the size and the alignment become
 // those of its raw block.
-template <class Source>
-CUHEAP_INLINE u32 prepare_request(const Source &source, u64 &size, u32 &align_shift) {
-  const Layout &heap = source;
+CUHEAP_INLINE u32 prepare_request(const Layout &heap, u64 &size, u32 &align_shift) {
   const u32 smallest = smallest_class(u32(size), align_shift);
   // One test sets aside all that is rare: empty, large and far-aligned blocks, and checked heaps.
   if (size - 1 < heap.plain_bytes && align_shift <= plain_align_shift) return smallest;
-  require_heap(source);
   if (is_checked(heap))
     size = raw_size(size, lead_shift_for(align_shift)), align_shift = raw_align_shift(align_shift);
   return class_for_request(heap, size, align_shift);
@@ -47,6 +44,7 @@ template <class Source> CUHEAP_INLINE void *heap_malloc(const Source &source, u6
 // place, or null.
 template <class Source>
 CUHEAP_INLINE const u8 *free_checked(const Source &source, const void *address) {
+  require_heap(source);
   Marked marked = cuheap_mark_freed(layout_of(copy_of(source)), address);
   if (marked.block.start == nullptr && address != nullptr)
     marked = cuheap_report_free(layout_of(copy_of(source)), address, marked.raw != nullptr);

@@ -35,7 +35,6 @@ CUHEAP_INLINE void follow_up(const Source &source, u32 lanes, const void *addres
   PageState state = {freed != 0 ? old.bits + PageState::room_for(slots) : 0};
   const bool empties = freed != 0 && u32(state.room()) == place.shape.capacity();
   if (any_lane(lanes, dead != 0 || state.is_watched())) {
-    require_heap(source);
     cuheap_finish_release(layout_of(copy_of(source)), lanes, dead != 0 ? address : nullptr,
                           freer == Freer::user ? dead : 0, is_slot,
                           state.is_watched() ? place.page : no_page);

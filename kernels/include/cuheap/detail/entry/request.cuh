@@ -28,11 +28,10 @@ CUHEAP_INLINE u32 smallest_class(u32 size, u32 align_shift) {
 CUHEAP_INLINE u32 class_for_request(const Layout &heap, u64 size, u32 align_shift) {
   const u32 last = (larger(u32(size), 1u) - 1) | low_bits<u32>(smaller(align_shift, 31u));
   const u32 size_class = class_for(last + 1);
-  const bool is_plain = align_shift <= plain_align_shift;
-  if (size <= page_bytes(heap) / 2 && (is_plain || last < page_bytes(heap) / 2)) return size_class;
-  const bool fits_wide_slab = (is_plain || align_shift <= heap.page_shift) &&
-                              size <= largest_slot_bytes && last < largest_slot_bytes &&
-                              heap.page_shift == 16 && heap.pages >= least_wide_pages;
+  if (size <= page_bytes(heap) / 2 && last < page_bytes(heap) / 2) return size_class;
+  const bool fits_wide_slab = align_shift <= heap.page_shift && size <= largest_slot_bytes &&
+                              last < largest_slot_bytes && heap.page_shift == 16 &&
+                              heap.pages >= least_wide_pages;
   // A slot of whole pages would be no tighter than a span.
   return fits_wide_slab && u16(slot_bytes(size_class)) != 0 ? size_class : no_class;
 }

@@ -161,8 +161,8 @@ using PassedLayout = BareLayout;
 template <class Source> CUHEAP_INLINE Source copy_of(const Source &heap) { return heap; }
 template <class Source> CUHEAP_INLINE const Layout &layout_of(const Source &heap) { return heap; }
 
-// The fast paths leave a layout that is all zeros alone, and call this before they go on. A
-// `Source` that may have no heap overloads it.
+// A layout that is all zeros seems checked and has no classes. So it takes `malloc` and `free` off
+// their fast paths, to this. A `Source` that may have no heap overloads it.
 template <class Source> CUHEAP_INLINE void require_heap(const Source &) {}
 
 struct LayoutInMemory {
@@ -170,7 +170,8 @@ struct LayoutInMemory {
   CUHEAP_DEVICE operator const Layout &() const { return heap; }
 };
 
-CUHEAP_INLINE bool is_checked(const Layout &heap) { return (heap.modes & checked_mode) != 0; }
+// This takes an instruction less than a look at `modes`.
+CUHEAP_INLINE bool is_checked(const Layout &heap) { return heap.plain_bytes == 0; }
 CUHEAP_INLINE bool is_elastic(const Layout &heap) { return (heap.modes & elastic_mode) != 0; }
 CUHEAP_INLINE u32 page_bytes(const Layout &heap) { return heap.page_bytes; }
 CUHEAP_INLINE u32 page_granules(const Layout &heap) { return heap.page_bytes >> granule_shift; }
