@@ -72,7 +72,7 @@ KERNEL cuheap_locate(Layout heap, Block *block) {
 
 // This one may run beside a user's kernels.
 KERNEL cuheap_free_block(Layout heap, const void *start) {
-  if (grid_thread() == 0) release(heap, start, Place(heap, start), Freer::user);
+  if (grid_thread() == 0) release(heap, start, shape_at(heap, start), Freer::user);
 }
 
 KERNEL cuheap_describe(Layout heap, Description to) { describe(heap, to); }

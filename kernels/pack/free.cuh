@@ -52,7 +52,7 @@ CUHEAP_DEVICE void release_rows(Layout heap, u64 pointer) {
     place = Place(heap, start);
   }
   sync_lanes(all_lanes);
-  release(heap, start, place, Freer::packer);
+  release(heap, start, place.shape, Freer::packer);
 }
 
 constexpr u32 max_columns = 8;

@@ -78,7 +78,7 @@ CUHEAP_INLINE void tend_cursors(const Layout &heap, u32 lanes, u32 stripe, Round
   }
   const u32 size_class = round.request.own_class();
 #pragma unroll 1
-  for (int left = is_behind ? round.tickets.left() : 0; left < -most_overdrawn;) {
+  for (int left = round.tickets.was_drawn() ? round.tickets.left() : 0; left < -most_overdrawn;) {
     pause(1024);
     left = Tickets{load(cursor_of(heap, stripe, size_class))}.left();
   }

@@ -124,7 +124,7 @@ CUHEAP_SLOW_PATH void cuheap_move_guard(PassedLayout passed, u8 *start, u64 size
 }
 
 CUHEAP_BULKY void release_held(const Layout &heap, const void *start) {
-  release(LayoutInMemory{heap}, start, Place(heap, start), Freer::checker);
+  release(LayoutInMemory{heap}, start, shape_at(heap, start), Freer::checker);
 }
 
 // Called together by `lanes`, outside the gate. Checks and releases what is held in every `step`-th

@@ -56,7 +56,7 @@ CUHEAP_INLINE const u8 *free_checked(const Source &source, const void *address) 
 template <class Source> CUHEAP_INLINE void heap_free(const Source &source, const void *address) {
   isolate_free_paths();
   if (is_checked(source)) address = free_checked(source, address);
-  release(source, address, Place(source, address), Freer::user);
+  release(source, address, shape_at(source, address), Freer::user);
 }
 
 } // namespace detail

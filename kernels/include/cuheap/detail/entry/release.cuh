@@ -50,13 +50,21 @@ CUHEAP_INLINE void follow_up(const Source &source, u32 lanes, const void *addres
   sync_lanes(lanes);
 }
 
-// Frees the live block that starts at `address`, which lies at `place`. If there is none, it
-// changes nothing.
+// Frees the live block that starts at `address`, whose page has that `shape`. If there is none,
+// it changes nothing.
 template <class Source>
-CUHEAP_INLINE void release(const Source &source, const void *address, const Place &place,
+CUHEAP_INLINE void release(const Source &source, const void *address, PageShape shape,
                            Freer freer) {
   const Layout &heap = source;
   const u32 lanes = active_lanes();
+  sync_lanes(lanes);
+  if (freer != Freer::packer) {
+    // Release (block, room): each lane's stores to its block must land before the next owner's.
+    fence();
+    // The load of the shape is under way meanwhile.
+    shape.bits = needed_only_now(shape.bits);
+  }
+  const Place place(heap, address, shape);
   const bool is_slot = place.starts_slot();
   if (is_slot && place.slot < place.shape.capacity()) poison(address, place.shape.slot_bytes());
 
@@ -64,9 +72,6 @@ CUHEAP_INLINE void release(const Source &source, const void *address, const Plac
   // for itself, so that of two lanes with one block just one finds it live.
   const Group group = Group::within(lanes, is_slot ? place.page : no_page);
   const bool in_order = is_in_order(lanes, group, place.slot);
-  sync_lanes(lanes);
-  // Release (block, room): each lane's stores to its block must land before the next owner's.
-  if (freer != Freer::packer) fence();
   u32 bits = 0, freed = 0;
   PageState old = {0};
   bool has_more = !is_slot && address != nullptr;

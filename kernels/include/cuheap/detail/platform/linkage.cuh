@@ -14,7 +14,7 @@
 // For rare work, and for work with several callers. Inlined, it would multiply the code.
 #define CUHEAP_OUTLINED static __device__ __noinline__ __attribute__((unused))
 
-// For large steps, which are inlined unless that would cost too many registers. See
+// For large steps of `allocate`, which are inlined unless that would cost too many registers. See
 // entry/restraint.cuh.
 #ifdef CUHEAP_STANDALONE
 #define CUHEAP_STEP CUHEAP_OUTLINED

@@ -16,6 +16,7 @@ CUHEAP_INLINE u32 lanes_below() { return (1u << lane_id()) - 1; }
 CUHEAP_INLINE u32 own_lane() { return 1u << lane_id(); }
 CUHEAP_INLINE u32 place_hint() { return sim::lane->place; }
 CUHEAP_INLINE u32 clock_hint() { return static_cast<u32>(clock64()); }
+CUHEAP_INLINE u32 needed_only_now(u32 value) { return value; }
 CUHEAP_INLINE u32 nap() { return static_cast<u32>(sim::ask(sim::Op::nap)); }
 
 #else
@@ -36,6 +37,9 @@ CUHEAP_REGISTER(clock_hint, volatile, "clock")
 CUHEAP_REGISTER(nanoseconds, volatile, "globaltimer_lo")
 
 #undef CUHEAP_REGISTER
+
+// The same value. Without this, `ptxas` would use it, and so wait for it, before an earlier fence.
+CUHEAP_INLINE u32 needed_only_now(u32 value) { return value | (__activemask() == 0); }
 
 // Sleeps while the host works, and gives the time in nanoseconds, modulo 2^32.
 CUHEAP_INLINE u32 nap() {

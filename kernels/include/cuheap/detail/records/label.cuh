@@ -84,7 +84,7 @@ struct alignas(16) Label {
   }
 };
 
-CUHEAP_STEP Block raw_block_at(const Layout &heap, const void *address) {
+CUHEAP_INLINE Block raw_block_at(const Layout &heap, const void *address) {
   return block_around(heap, Place(heap, address));
 }
 

@@ -110,18 +110,26 @@ CUHEAP_INLINE u32 span_around(const Layout &heap, u32 page) {
   return page - first < span_pages(heap, *span_size(heap, first)) ? first : no_page;
 }
 
+// That of the page in which an address lies, or zero outside the arena.
+CUHEAP_INLINE PageShape shape_at(const Layout &heap, const void *address) {
+  const u64 offset = arena_offset(heap, address);
+  const u32 page = u32(offset >> heap.page_shift);
+  return {offset < arena_bytes(heap) ? load_global(page_shape(heap, page)) : 0};
+}
+
 // Where an address lies. This is the one place that takes an address apart.
 struct Place {
-  PageShape shape; // That of the address's own page, or zero outside the arena.
+  PageShape shape; // That of the address's own page.
   u32 page;        // The first page of its slab. With no slab, its own page, or `no_page` outside.
   u32 slot; // It equals the slab's capacity in the unused end, and means nothing with no slab.
   u32 byte; // How far it lies into that slot, or with no slab into its page.
 
-  CUHEAP_DEVICE Place(const Layout &heap, const void *address) {
+  CUHEAP_DEVICE Place(const Layout &heap, const void *address)
+      : Place(heap, address, shape_at(heap, address)) {}
+
+  CUHEAP_DEVICE Place(const Layout &heap, const void *address, PageShape found) : shape(found) {
     const u64 offset = arena_offset(heap, address);
-    const bool inside = offset < arena_bytes(heap);
-    page = inside ? u32(offset >> heap.page_shift) : no_page;
-    shape.bits = inside ? load_global(page_shape(heap, page)) : 0;
+    page = offset < arena_bytes(heap) ? u32(offset >> heap.page_shift) : no_page;
     page -= shape.behind();
     byte = u32(offset) - (page << heap.page_shift);
     slot = divide_small(byte, shape.slot_bytes());
