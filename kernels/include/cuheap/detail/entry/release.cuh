@@ -50,6 +50,19 @@ CUHEAP_INLINE void follow_up(const Source &source, u32 lanes, const void *addres
   sync_lanes(lanes);
 }
 
+// Whether `slots` more room may call for listing, waking or retiring a slab in this `old` state. It
+// is a number, so that it takes no branches.
+CUHEAP_INLINE u32 may_change_slab(PageState old, u32 slots, u32 capacity) {
+  return u32(old.is_eager()) | (rich_room(capacity) - old.room() < slots) |
+         (old.room() + slots == capacity);
+}
+
+// The load of the `shape` is still under way during the fence, which saves a round trip.
+CUHEAP_INLINE Place place_after_fence(const Layout &heap, const void *address, PageShape shape,
+                                      Freer freer) {
+  return Place(heap, address, {freer != Freer::packer ? needed_only_now(shape.bits) : shape.bits});
+}
+
 // Frees the live block that starts at `address`, whose page has that `shape`. If there is none,
 // it changes nothing.
 template <class Source>
@@ -58,13 +71,9 @@ CUHEAP_INLINE void release(const Source &source, const void *address, PageShape 
   const Layout &heap = source;
   const u32 lanes = active_lanes();
   sync_lanes(lanes);
-  if (freer != Freer::packer) {
-    // Release (block, room): each lane's stores to its block must land before the next owner's.
-    fence();
-    // The load of the shape is under way meanwhile.
-    shape.bits = needed_only_now(shape.bits);
-  }
-  const Place place(heap, address, shape);
+  // Release (block, room): each lane's stores to its block must land before the next owner's.
+  if (freer != Freer::packer) fence();
+  const Place place = place_after_fence(heap, address, shape, freer);
   const bool is_slot = place.starts_slot();
   if (is_slot && place.slot < place.shape.capacity()) poison(address, place.shape.slot_bytes());
 
@@ -84,10 +93,7 @@ CUHEAP_INLINE void release(const Source &source, const void *address, PageShape 
     // Acquire (woken): if the slab is no longer watched, that the verdicts are stale.
     // Acquire (listing): if the slab has been dropped from its set, that comes first.
     old.bits = fetch_add<Order::acquire>(page_state(heap, place.page), PageState::room_for(count));
-    // As numbers, so that it takes no branches.
-    has_more = u32(freed != bits) | old.is_eager() |
-               (rich_room(place.shape.capacity()) - old.room() < count) |
-               (old.room() + count == place.shape.capacity());
+    has_more = u32(freed != bits) | may_change_slab(old, count, place.shape.capacity());
   }
   if (any_lane(lanes, has_more))
     return follow_up(source, kept_apart(lanes), address, freer, place, bits, freed, old);

@@ -55,15 +55,18 @@ public:
 
   CUHEAP_DEVICE void insert(Run run) const {
     const u32 end = run.first + run.pages, first = run.first / 64, last = (end - 1) / 64;
-    insert(first, bits_from(run.first, end));
-    if (last != first) insert(last, bits_from(last * 64, end));
+#pragma unroll 1
+    for (u32 page = run.first; page < end; page = larger(last, page / 64 + 1) * 64)
+      insert(page / 64, bits_from(page, end));
     if (last - first < 2) return;
     // The words between them were empty, so there is no need to wait for their old values.
 #pragma unroll 1
     for (u32 index = first + 1; index < last; ++index) post_or(word(index), ~0ull);
     // Release (summary): a `tidy` that erases one of these bits must see the word, and put it back.
     fence();
-    for_each_word(first + 1, last, [&](u32 index, u64 bits) { post_or(summary(index), bits); });
+#pragma unroll 1
+    for (u32 index = first + 1; index < last; index = (index | 63) + 1)
+      post_or(summary(index / 64), bits_from(index, last));
   }
 
   // Takes the summary's bit for a word back, unless the word has a page by now.

@@ -55,7 +55,7 @@ CUHEAP_INLINE u64 take_from_word(const Layout &heap, u32 index, u64 bits) {
   // Acquire (pages): their cleared records, and the last stores to their old blocks.
   const u64 old = fetch_and<Order::acquire>(pool.word(index), ~bits);
   // Nobody else can put a page in a word that is all the caller's.
-  if ((old & bits) == ~0ull) pool.forget(index);
+  if ((old & bits) == ~0ull) post_and(pool.summary(index / 64), ~bit_for(index));
   return old;
 }
 
