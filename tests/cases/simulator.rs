@@ -12,6 +12,7 @@ cases! {
         work_runs_only_when_something_waits_for_it,
         new_memory_is_poisoned_and_copies_are_bounded,
         a_kernel_that_cannot_finish_fails_its_launch,
+        a_missing_heap_is_noticed_before_it_is_touched,
         ptx_and_host_code_are_refused_with_advice,
         what_it_lacks_is_named,
         one_thread_of_a_group_is_invoked,
@@ -64,6 +65,27 @@ fn a_kernel_that_cannot_finish_fails_its_launch(_: &Backend) {
         it.module = it.heap.load(image.as_ref().unwrap()).unwrap();
         it.launch(name, 1, 2, &[]);
         assert_error(it.stream.synchronize(), &[&format!("lost to CUDA error {code}")]);
+    }
+}
+
+/// The drop-in's layout is all zeros until it is bound, and the fast paths do not test for that.
+fn a_missing_heap_is_noticed_before_it_is_touched(_: &Backend) {
+    let image = compile(
+        "#include <cuheap/standalone.cuh>
+         using namespace cuheap::detail;
+         __device__ Layout zeros;
+         struct Missing { __device__ operator const Layout &() const { return zeros; } };
+         __device__ void require_heap(Missing) { __trap(); }
+         __global__ void takes(u64 size) { heap_malloc(Missing(), size, 16); }
+         __global__ void frees(u64 address) { heap_free(Missing(), reinterpret_cast<void *>(address)); }",
+    );
+    for (name, threads) in [("takes", 1), ("takes", 32), ("frees", 32)] {
+        for value in [0_u64, 16, 100_000, u64::MAX] {
+            let mut it = Loaded::new(&Backend::simulated(0).unwrap(), &RAGGED, MIB);
+            it.module = it.heap.load(image.as_ref().unwrap()).unwrap();
+            it.launch(name, 1, threads, &[&value]);
+            assert_error(it.stream.synchronize(), &["lost to CUDA error 719"]);
+        }
     }
 }
 

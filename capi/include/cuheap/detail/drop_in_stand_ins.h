@@ -191,7 +191,10 @@ CUHEAP_STAND_IN(cudaDeviceReset, (void)) {
 }
 
 // The library stands in for this one of the driver's, since the program may not link the driver.
+// C and C++ files keep the name: loaders of the driver, such as cuew, give it to a variable there.
+#ifdef __CUDACC__
 CUHEAP_DIVERT(cuModuleGetFunction, cuheap_drop_in_get_function)
+#endif
 
 // CUDA 12 still has their older names.
 CUHEAP_DIVERT(cudaThreadSetLimit, cuheap_before_cudaDeviceSetLimit)
