@@ -120,7 +120,6 @@ CUHEAP_BULKY void try_holes(const Layout &heap, u32 lanes, Group group, bool tak
 template <class Source>
 CUHEAP_STEP void *allocate_in_rounds(const Source &source, u32 lanes, Progress progress, u32 stripe,
                                      Group group, Draw draw) {
-  require_heap(source);
   const Layout &heap = source;
   Request &request = progress.request;
 #pragma unroll 1
@@ -177,6 +176,8 @@ CUHEAP_INLINE void *allocate(const Source &source, u64 size, u32 align_shift, u3
                                : draw_at(heap, stripe, size_class, group.count(), some_surplus);
   const auto lacks = [&] { return group.leads() && draw.tickets.left() < int(group.count()); };
   if (any_lane(lanes, lacks())) {
+    // Inside the rounds, a call to the toolkit would give some kernels twice the registers.
+    require_heap(source);
     try_other_stripes(heap, kept_apart(lanes), group, size_class, some_surplus, stripe, draw);
     // The first round would serve those who now have tickets too, but a crowd of calls is slow.
     if (!rounds_are_called || any_lane(kept_apart(lanes), lacks()))
