@@ -8,16 +8,18 @@ namespace detail {
 
 // All zeros until it is bound. In a module that the program loads, the library finds it by a name
 // that has the layout's version. Relocatable code needs one for each file, which has no such name.
-#define CUHEAP_LAYOUT_SPACE(version) CUHEAP_LAYOUT_SPACE_OF(version)
-#define CUHEAP_LAYOUT_SPACE_OF(version) layout_##version
-namespace CUHEAP_LAYOUT_SPACE(CUHEAP_LAYOUT_VERSION) {
+#define CUHEAP_LAYOUT_SPACE CUHEAP_LAYOUT_SPACE_OF(CUHEAP_LAYOUT_VERSION)
+#define CUHEAP_LAYOUT_SPACE_OF(version) CUHEAP_LAYOUT_SPACE_JOIN(version)
+#define CUHEAP_LAYOUT_SPACE_JOIN(version) layout_##version
+namespace CUHEAP_LAYOUT_SPACE {
 #ifdef __CUDACC_RDC__
 static __constant__ Layout drop_in_layout;
 #else
 __constant__ Layout drop_in_layout;
 #endif
-} // namespace CUHEAP_LAYOUT_SPACE(CUHEAP_LAYOUT_VERSION)
-using CUHEAP_LAYOUT_SPACE(CUHEAP_LAYOUT_VERSION)::drop_in_layout;
+} // namespace CUHEAP_LAYOUT_SPACE
+using CUHEAP_LAYOUT_SPACE::drop_in_layout;
+#undef CUHEAP_LAYOUT_SPACE_JOIN
 #undef CUHEAP_LAYOUT_SPACE_OF
 #undef CUHEAP_LAYOUT_SPACE
 
