@@ -1,6 +1,6 @@
 //! A module that was built with the drop-in's header, and that the program loads by the Driver API.
 
-use super::unit::MARK;
+use super::unit::{find_variable, MARK};
 use super::{cuheap_drop_in_prepare, with_device};
 use crate::status::{invalid, Outcome};
 use cuheap::sys::{self, Api, CUdeviceptr, CUmodule, CUresult, CUstream};
@@ -12,13 +12,8 @@ use std::ffi::{CStr, CString};
 /// # Safety
 /// The module must be loaded in the current context.
 pub unsafe fn bind(api: &Api, module: CUmodule) -> Outcome {
-    let find = |name: &CStr| {
-        let (mut address, mut bytes) = (0, 0);
-        // SAFETY: as the caller promises, and the results go to live variables.
-        let result =
-            unsafe { (api.cuModuleGetGlobal_v2)(&mut address, &mut bytes, module, name.as_ptr()) };
-        (result == CUresult::SUCCESS).then_some(address)
-    };
+    // SAFETY: as the caller promises.
+    let find = |name: &CStr| unsafe { find_variable(api, module, name) }.ok();
     let Some(layout) = find(MARK).and_then(|_| find(&layout_symbol())) else { return Ok(()) };
     // Otherwise making a heap would spoil any capture that is under way.
     let mut mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
