@@ -13,6 +13,8 @@ const BINDING: &str = include_str!("../kernels/ptx/bind.ptx");
 
 /// How often each function calls `sync_lanes` or `meet`, which pass one lane's ordering to the rest.
 const MEETINGS: &[(&str, usize)] = &[
+    ("allocate_in_rounds", 1),
+    ("clear_slabs", 1),
     ("close_gate", 1),
     ("count_failures", 1),
     ("cuheap_dress_block", 3),
@@ -21,7 +23,6 @@ const MEETINGS: &[(&str, usize)] = &[
     ("draw_at_home", 2),
     ("empty_cells", 2),
     ("enter_gate", 1),
-    ("finish_round", 1),
     ("flush_cursor", 2),
     ("flush_cursors", 1),
     ("follow_up", 1),
@@ -47,6 +48,7 @@ const SPECIFIERS: &[&str] = &[
     "CUHEAP_STEP",
     "CUHEAP_OUTLINED",
     "CUHEAP_SLOW_PATH",
+    "CUHEAP_WRAPPED_PATH",
     "inline",
 ];
 const SIDES: [&str; 2] = ["Release", "Acquire"];
@@ -278,11 +280,12 @@ fn body(function: &str) -> &'static str {
 
 #[test]
 fn the_ptx_of_free_has_a_fence_before_it_clears_a_live_bit() {
-    let (clear, add_room) = ("atom.acquire.gpu.global.and.b64", "atom.acquire.gpu.global.add.u64");
+    let (clear, add_room) = ("atom.acquire.gpu.global.and.b64", "atom.relaxed.gpu.global.add.u64");
     assert_eq!(
         opcodes(body("free"), &["bar.warp", "fence", "atom", "red"])[..4],
         ["bar.warp.sync", "fence.acq_rel.gpu;", clear, add_room]
     );
+    assert_eq!(opcodes(body("free"), &["ld.acquire"]), ["ld.acquire.gpu.global.b64"]);
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod examples;
 mod exhaustion;
 mod foreign;
 mod founding;
+mod freeing;
 mod graphs;
 mod growth;
 mod images;
@@ -65,6 +66,7 @@ fn main() -> std::process::ExitCode {
         aging::trials,
         races::trials,
         stalls::trials,
+        freeing::trials,
         misuse::trials,
         packing::trials,
         delivery::trials,

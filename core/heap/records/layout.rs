@@ -76,6 +76,11 @@ mirrors! {
     Run { first: u32, pages: u32 }
 }
 
+/// The heads that the first `pages` use. `page_state` in `page_state.cuh` scatters their states.
+fn head_count(pages: u32, stripes: u32) -> u64 {
+    u64::from(pages).next_multiple_of(if stripes > 1 { 8 * u64::from(stripes) } else { 1 })
+}
+
 impl Layout {
     /// A layout whose records start at `base`, and the address of its scratch. The device works the
     /// same out from the two pointers and the first three numbers.
@@ -84,7 +89,8 @@ impl Layout {
         let (head_bytes, table_bytes) = (32 + (page_bytes / 512).max(16), page_bytes / 64 * 5);
         let summary_words = pages.div_ceil(256 * 64) * 4;
         let set_stride = summary_words + pages.div_ceil(256) * 4;
-        let heads = (base.0 + count * u64::from(head_bytes)).next_multiple_of(LINE_BYTES);
+        let heads = (base.0 + head_count(pages, stripes) * u64::from(head_bytes))
+            .next_multiple_of(LINE_BYTES);
         let control = heads + (count * SHAPE_BYTES).next_multiple_of(LINE_BYTES);
         let sets = control + CONTROL_BYTES + u64::from(stripes) * STRIPE_BYTES;
         let scratch = (sets + SET_COUNT * u64::from(set_stride) * 8).next_multiple_of(LINE_BYTES);
@@ -122,7 +128,9 @@ impl Layout {
 
     /// Where the heads of the pages below `end` start. They count downwards.
     pub fn page_heads(&self, end: u32) -> u64 {
-        self.heads.0 - HEAD_WORDS_AT - u64::from(end) * u64::from(self.head_bytes)
+        self.heads.0
+            - HEAD_WORDS_AT
+            - head_count(end, self.stripe_mask + 1) * u64::from(self.head_bytes)
     }
 
     pub fn present_count(&self) -> DevicePtr {

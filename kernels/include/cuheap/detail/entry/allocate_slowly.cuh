@@ -14,15 +14,13 @@ namespace detail {
 
 // A stripe that has turned to holes would leave its grant unused for long. When pages are scarce,
 // that drives other blocks into the last long runs.
-CUHEAP_OUTLINED void give_up_grant(PassedLayout passed, u32 stripe, u32 size_class) {
-  const Layout &heap = passed;
+CUHEAP_INLINE void give_up_grant(const Layout &heap, u32 stripe, u32 size_class) {
   const u32 present = load(&heap.control->totals.value.present), free = count_pages(heap).free();
-  if (are_scarce(free, larger(present, free) - free))
-    flush_cursor(heap, Group(own_lane()), stripe, size_class);
+  if (are_scarce(free, larger(present, free) - free)) flush_alone(heap, stripe, size_class);
 }
 
-CUHEAP_SLOW_PATH Reservation cuheap_mend_set(PassedLayout passed, u32 stripe, u32 size_class,
-                                             Reservation reserved, u32 count) {
+CUHEAP_WRAPPED_PATH Reservation cuheap_mend_set(PassedLayout passed, u32 stripe, u32 size_class,
+                                                Reservation reserved, u32 count) {
   const Layout &heap = passed;
   if (reserved.page == no_page) return {renew_hint(heap, stripe, size_class), reserved.bits};
   // Now and then is often enough.
@@ -85,6 +83,7 @@ CUHEAP_OUTLINED Progress take_spans(PassedLayout passed, u32 lanes, Progress pro
   const Layout &heap = passed;
   Request &request = progress.request;
   const u32 gate = home_stripe(heap), pages = span_pages(heap, progress.value);
+  keep_on_stack(progress);
   const PoolCounts counts = read_pool_counts(heap);
   enter_gate(heap, lanes, gate);
   const PoolView view = view_pool(heap, lanes, counts, false);
@@ -101,7 +100,7 @@ CUHEAP_OUTLINED Progress take_spans(PassedLayout passed, u32 lanes, Progress pro
   return progress;
 }
 
-CUHEAP_SLOW_PATH Progress cuheap_search(PassedLayout passed, u32 lanes, Progress progress) {
+CUHEAP_WRAPPED_PATH Progress cuheap_search(PassedLayout passed, u32 lanes, Progress progress) {
   const Layout &heap = passed;
   Request &request = progress.request;
   const u64 size = progress.value;

@@ -54,11 +54,9 @@ CUHEAP_SLOW_PATH Marked cuheap_mark_freed(PassedLayout passed, const void *addre
   return {raw.start, {is_damaged ? nullptr : block.start, block.size}};
 }
 
-CUHEAP_SLOW_PATH Marked cuheap_report_free(PassedLayout passed, const void *address,
-                                           bool is_marked) {
+CUHEAP_SLOW_PATH void cuheap_report_free(PassedLayout passed, const void *address) {
   const Layout &heap = passed;
   Block raw = raw_block_at(heap, address);
-  if (is_marked) return {raw.start, Label::at(raw.start).block_in(raw)};
   count_bad_free(heap, address);
   // A block that has been released leaves its label, until its memory is used again.
   const u64 usual = reinterpret_cast<u64>(address) - (1u << least_lead_shift);
@@ -69,7 +67,6 @@ CUHEAP_SLOW_PATH Marked cuheap_report_free(PassedLayout passed, const void *addr
   if (raw.start == nullptr || !label.is_sealed(raw.start)) raw = {nullptr, 0};
   const bool is_start = raw.start != nullptr && label.block_in(raw).start == address;
   report(heap, is_start ? double_free : invalid_free, raw, address);
-  return {};
 }
 
 CUHEAP_INLINE u64 swap_cell(u64 *cell, u64 value) {
@@ -123,7 +120,7 @@ CUHEAP_SLOW_PATH void cuheap_move_guard(PassedLayout passed, u8 *start, u64 size
   paint_bytes(start + size, guard_end(resized), fresh_paint);
 }
 
-CUHEAP_BULKY void release_held(const Layout &heap, const void *start) {
+CUHEAP_STEP void release_held(const Layout &heap, const void *start) {
   release(LayoutInMemory{heap}, start, shape_at(heap, start), Freer::checker);
 }
 

@@ -47,9 +47,12 @@ CUHEAP_INLINE const u8 *free_checked(const Source &source, const void *address) 
   require_heap(source);
   Marked marked = cuheap_mark_freed(layout_of(copy_of(source)), address);
   if (marked.block.start == nullptr && address != nullptr) {
-    const bool is_marked = marked.raw != nullptr;
-    if (is_marked) cuheap_report_damage(layout_of(copy_of(source)), marked.raw, true);
-    marked = cuheap_report_free(layout_of(copy_of(source)), address, is_marked);
+    if (marked.raw != nullptr) {
+      marked = cuheap_report_damage(layout_of(copy_of(source)), marked.raw, true);
+    } else {
+      cuheap_report_free(layout_of(copy_of(source)), address);
+      marked = {};
+    }
   }
   const u8 *const evicted = cuheap_hold_block(layout_of(copy_of(source)), marked.raw, marked.block);
   check_held_blocks(source, evicted);

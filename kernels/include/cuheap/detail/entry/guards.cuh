@@ -36,11 +36,11 @@ CUHEAP_INLINE const u8 *mend_paint(u8 *from, u32 bytes, u32 paint, const u8 *oth
   return bytes != 0 ? from : otherwise;
 }
 
-CUHEAP_SLOW_PATH void cuheap_report_damage(PassedLayout passed, const u8 *start,
-                                           bool is_being_freed) {
+CUHEAP_SLOW_PATH Marked cuheap_report_damage(PassedLayout passed, const u8 *start,
+                                             bool is_being_freed) {
   const Layout &heap = passed;
   const Block raw = raw_block_at(heap, start);
-  if (raw.size < raw_size(0, least_lead_shift)) return;
+  if (raw.size < raw_size(0, least_lead_shift)) return {};
   Label label = Label::at(raw.start);
   const bool is_sound = label.describes(raw);
   if (!is_sound) (label = Label::unknown()).write(raw.start, is_being_freed);
@@ -55,6 +55,7 @@ CUHEAP_SLOW_PATH void cuheap_report_damage(PassedLayout passed, const u8 *start,
   if (!is_sound) damage = raw.start;
   damage = mend_paint(block.start - front_guard_bytes, front_guard_bytes + inside, paint, damage);
   if (damage != nullptr) report(heap, is_freed ? use_after_free : overrun, raw, damage);
+  return {raw.start, block};
 }
 
 } // namespace detail

@@ -33,23 +33,27 @@ CUHEAP_INLINE void follow_up(const Source &source, u32 lanes, const void *addres
   const Place &place = done.place;
   const bool is_slot = place.starts_slot();
   const u32 dead = is_slot ? (done.bits ^ done.freed) >> place.slot % 32 : address != nullptr;
-  u32 slots = count_bits(done.freed);
-  PageState state = {slots != 0 ? done.old.bits + PageState::room_for(slots) : 0};
+  const u32 slots = count_bits(done.freed);
+  const PageState state = {slots != 0 ? done.old.bits + PageState::room_for(slots) : 0};
   const bool empties = slots != 0 && u32(state.room()) == place.shape.capacity();
-  if (any_lane(lanes, dead != 0 || state.is_watched())) {
+  // Acquire (woken): if the slab is no longer watched, that the verdicts are stale.
+  // Acquire (listing): if the slab has been dropped from its set, that comes first.
+  // Each acquire empties the SM's cache, so the addition to the room leaves its own until here.
+  if (slots != 0) load<Order::acquire>(page_state(heap, place.page));
+  // A launch ends with retirements, and waits for each instruction here. So every lane knocks for
+  // itself, which takes no warp operations.
+  bool has_retired = false;
+  if (empties && !state.is_watched() && slip_through_gate(heap, state.owner())) {
+    has_retired = retire_slab(heap, place.page, state, slots);
+    leave_gate(heap, Lone(), state.owner());
+  }
+  if (!has_retired) list_slab(heap, place.page, state, place.shape.capacity(), slots);
+  const bool is_unsettled = state.is_watched() || (empties && !has_retired);
+  sync_lanes(lanes);
+  if (any_lane(lanes, dead != 0 || is_unsettled))
     cuheap_finish_release(layout_of(copy_of(source)), lanes, dead != 0 ? address : nullptr,
                           freer == Freer::user ? dead : 0, is_slot,
-                          state.is_watched() ? place.page : no_page);
-    state.bits &= ~PageState::watched;
-  }
-  if (any_lane(lanes, empties)) {
-    const u32 gate = home_stripe(heap);
-    enter_gate(heap, lanes, gate);
-    if (empties && retire_slab(heap, place.page, state, slots)) slots = 0;
-    leave_gate(heap, lanes, gate);
-  }
-  list_slab(heap, place.page, state, place.shape.capacity(), slots);
-  sync_lanes(lanes);
+                          is_unsettled ? place.page : no_page);
 }
 
 // Whether `slots` more room may call for listing, waking or retiring a slab in this `old` state. It
@@ -65,11 +69,17 @@ CUHEAP_INLINE Place place_after_fence(const Layout &heap, const void *address, P
   return Place(heap, address, {freer != Freer::packer ? needed_only_now(shape.bits) : shape.bits});
 }
 
+// Lanes with the same key may have slots of one slab. A match takes longer for each different key,
+// so slabs of one class share four.
+CUHEAP_INLINE u32 slab_key(const Place &place) {
+  return place.shape.slot_bytes() | (place.page ^ place.page / max_slab_width) % 4;
+}
+
 // Called together by `lanes`. Whether a lane's group holds slots that follow each other.
 template <class Lanes, class Peers>
-CUHEAP_INLINE bool is_in_order(Lanes lanes, Peers group, u32 slot) {
-  const u32 first_slot = slot - group.rank();
-  return (ballot(lanes, shuffle(lanes, first_slot, group.last()) != first_slot) & group.peers) == 0;
+CUHEAP_INLINE bool is_in_order(Lanes lanes, Peers group, const Place &place) {
+  const u64 first = u64(place.page) << 32 | (place.slot - group.rank());
+  return (ballot(lanes, shuffle(lanes, first, group.last()) != first) & group.peers) == 0;
 }
 
 // Called together by `lanes`. The two atomics that free a slot.
@@ -85,8 +95,8 @@ CUHEAP_INLINE Release release_slots(const Layout &heap, Lanes lanes, const void 
 
   // If a group's slots are in order, one lane for each word acts for the rest. Otherwise each acts
   // for itself, so that of two lanes with one block just one finds it live.
-  const auto group = group_within(lanes, is_slot ? place.page : no_page);
-  const bool in_order = is_in_order(lanes, group, place.slot);
+  const auto group = group_within(lanes, is_slot ? slab_key(place) : 0);
+  const bool in_order = is_in_order(lanes, group, place);
   u32 bits = 0, freed = 0;
   PageState old = {0};
   bool has_more = !is_slot && address != nullptr;
@@ -96,9 +106,7 @@ CUHEAP_INLINE Release release_slots(const Layout &heap, Lanes lanes, const void 
     // Acquire (words): so this cannot come after the slab has retired for the room added below.
     freed = live_bits(fetch_and<Order::acquire>(word, ~u64(bits))) & bits;
     const u32 count = count_bits(freed);
-    // Acquire (woken): if the slab is no longer watched, that the verdicts are stale.
-    // Acquire (listing): if the slab has been dropped from its set, that comes first.
-    old.bits = fetch_add<Order::acquire>(page_state(heap, place.page), PageState::room_for(count));
+    old.bits = fetch_add(page_state(heap, place.page), PageState::room_for(count));
     has_more = u32(freed != bits) | may_change_slab(old, count, place.shape.capacity());
   }
   has_more = any_lane(lanes, has_more);

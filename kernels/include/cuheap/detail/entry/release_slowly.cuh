@@ -1,4 +1,5 @@
-// The rest of `release`: spans, bad frees and watched slabs.
+// The rest of `release`: spans, bad frees, and slabs that need the gate but could not have it at
+// once.
 #pragma once
 
 #include "../pages/gate.cuh"
@@ -22,7 +23,7 @@ CUHEAP_SLOW_PATH void cuheap_finish_release(PassedLayout passed, u32 lanes, cons
   const u32 gate = home_stripe(heap);
   enter_gate(heap, lanes, gate);
   if (run.pages != 0) return_pages(heap, run);
-  if (page != no_page) wake_slab(heap, page);
+  if (page != no_page) add_room(heap, page, 0);
   leave_gate(heap, lanes, gate);
 }
 

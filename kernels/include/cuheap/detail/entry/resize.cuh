@@ -35,7 +35,7 @@ CUHEAP_INLINE void refuse_free(const Layout &heap, const void *address) {
   if (!is_checked(heap)) return count_bad_free(heap, address);
   // Acquire (label): as in any checked `free`.
   fence();
-  cuheap_report_free(copy_of(heap), address, false);
+  cuheap_report_free(copy_of(heap), address);
 }
 
 // `size` is at most the extent's room. A span gives back the pages that it no longer reaches.

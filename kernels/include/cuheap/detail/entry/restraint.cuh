@@ -7,6 +7,7 @@
 // stack, so then only the largest counts. So `CUHEAP_ISOLATE` takes the address of each function
 // that a fast path calls. A kernel that takes such an address needs the registers of every such
 // function, even of those that it never calls. With the address in a variable, only the first does.
+// Each function is then held to 40 registers by `keep_on_stack`. `capi/tests/compare` checks that.
 #pragma once
 
 #include "front.cuh"

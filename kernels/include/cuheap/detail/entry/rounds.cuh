@@ -3,7 +3,7 @@
 // A request that got no ticket from its stripe's cursor tries these, in order:
 //
 //   1. holes of its class, if its stripe has a surplus of them
-//   2. a ticket again: it refills the cursor if it owns it, and else moves to the next stripe
+//   2. a ticket again: it refills the cursor if it owns it, and else moves to another stripe
 //   3. a span, if its class can have no slab just now
 //   4. holes of larger classes, if the last survey found no pages for it
 //   5. a survey, after which it fails or starts again
@@ -24,6 +24,8 @@ constexpr u32 hole_patience = 4, many_losers = 2;
 
 // A request moves on to this many stripes in a row, and to the first few without a pause.
 constexpr u32 most_moves = 16, quick_moves = 4;
+// It takes a random step from a cursor that is overdrawn by more than this.
+constexpr int scattering_crowd = 48;
 
 // Called together by `lanes`, with what their leaders have drawn. Those who came to a cursor that
 // is being refilled, or to an idle stripe, try other stripes. That ends as soon as any of them owns
@@ -34,13 +36,16 @@ CUHEAP_INLINE void try_other_stripes(const Layout &heap, u32 lanes, Group group,
   for (u32 tries = 0; tries < most_moves; ++tries) {
     const bool moves = draw.tickets.was_drawn() ? draw.tickets.left() < 0 : draw.surplus & idle;
     const bool has_work = draw.tickets.gives_ownership(group.count()) || draw.is_starved();
-    if (!any_lane(lanes, moves) || any_lane(lanes, has_work)) return;
+    // With no branch between them, both votes share one check of the mask.
+    if (!any_lane(lanes, moves) | any_lane(lanes, has_work)) return;
     // Requests that kept asking would slow the refills that they wait for.
     if (tries >= quick_moves) pause(512);
     if (!moves) continue;
-    // SMs that share a stripe take steps of different lengths, and so part company. The count
-    // of pages may be from before an elastic heap grew, and then names fewer stripes.
-    stripe = (stripe + 1 + place_hint() / max_stripes) &
+    // With even steps, a large crowd would all move on to one cursor and empty it too. With random
+    // ones, a few requests would leave a slab partly used in every stripe.
+    const u32 step = draw.tickets.left() < -scattering_crowd ? clock_hint() * 0x9e3779b1u >> 27 : 0;
+    // The count of pages may be from before an elastic heap grew, and then names fewer stripes.
+    stripe = (stripe + (step | 1)) &
              (draw.surplus & idle
                   ? busy_stripe_mask(heap, load_constant(&heap.control->totals.value.present))
                   : heap.stripe_mask);
@@ -59,8 +64,10 @@ CUHEAP_INLINE void note_lost_holes(Request &request, bool found_none, u32 losers
 }
 
 // Called together by `lanes`. One try at holes for each group that `takes` them.
-CUHEAP_BULKY void try_holes(const Layout &heap, Parkable<u32> lanes, Parkable<Group> group,
+template <class Source>
+CUHEAP_BULKY void try_holes(const Source &source, Parkable<u32> lanes, Parkable<Group> group,
                             bool takes, Parkable<u32> stripe, Progress &progress) {
+  const Layout &heap = source;
   Request &request = progress.request;
   const HoleSearch search = start_hole_search(heap, stripe, request.target());
   enter_gate(heap, lanes, stripe);
@@ -70,9 +77,9 @@ CUHEAP_BULKY void try_holes(const Layout &heap, Parkable<u32> lanes, Parkable<Gr
     if (reserved.needs_mending())
       while_parked(
           [&] {
-            reserved = cuheap_mend_set(heap, stripe, request.target(), reserved, group.count());
+            reserved = mend_class_set(source, stripe, request.target(), reserved, group.count());
           },
-          lanes, group.peers, stripe, progress.value, request.bits);
+          lanes, group.peers, stripe, progress.value, request.bits, takes);
   }
   leave_gate(heap, lanes, stripe, any_lane(lanes, reserved.needs_mending()));
   const u32 size_class = request.target();
@@ -95,20 +102,6 @@ CUHEAP_INLINE void share_draw(u32 lanes, Group group, Draw &draw, u32 &stripe, R
   if (draw.was_refused()) request.set_stage(Stage::holes);
 }
 
-// Called together by `lanes`. Serves each from its group's `tickets`, or from holes if it `takes`
-// those. Returns whether all are done.
-CUHEAP_INLINE bool finish_round(const Layout &heap, Parkable<u32> lanes, Parkable<Group> group,
-                                Tickets tickets, bool takes, Parkable<u32> stripe,
-                                Progress &progress) {
-  if (int(group.rank()) < tickets.left())
-    progress.finish(redeem_ticket(heap, progress.request.own_class(), tickets, group.rank(),
-                                  smaller<u32>(group.count(), tickets.left()),
-                                  u32(progress.value)));
-  if (any_lane(lanes, takes)) try_holes(heap, lanes, group, takes, stripe, progress);
-  sync_lanes(lanes);
-  return !any_lane(lanes, progress.request.is_pending());
-}
-
 // A draw this far below zero waits until the owner is done, so that the count cannot wrap.
 constexpr int most_overdrawn = 1 << 24;
 
@@ -127,13 +120,17 @@ CUHEAP_INLINE Group regroup(u32 lanes, Request request) {
 }
 
 // Called together by `lanes`, with their groups' draws. Refills the cursors that they have come to
-// own.
-CUHEAP_INLINE void tend_cursors(const Layout &heap, u32 lanes, u32 stripe, Round &round) {
+// own. The last two parameters are only parked meanwhile.
+template <class Source>
+CUHEAP_INLINE void tend_cursors(const Source &source, u32 &lanes, u32 &stripe, Round &round,
+                                u64 &value, bool &takes) {
+  const Layout &heap = source;
   const bool owns = round.tickets.gives_ownership(round.group.count());
   const bool is_behind = round.tickets.was_drawn() && round.tickets.left() < 0;
   if (!any_lane(lanes, owns || is_behind)) return;
   if (any_lane(lanes, owns)) {
-    round = cuheap_refill(heap, lanes, stripe, round);
+    while_parked([&] { round = make_grant(source, lanes, stripe, round); }, lanes, stripe, value,
+                 takes);
   } else {
     pause(256);
   }
@@ -148,8 +145,8 @@ CUHEAP_INLINE void tend_cursors(const Layout &heap, u32 lanes, u32 stripe, Round
 // Called together by `lanes`. Finishes the round for which their leaders have a `draw`, and makes
 // further ones until each lane has its block or null.
 template <class Source>
-CUHEAP_STEP void *allocate_in_rounds(const Source &source, u32 lanes, Progress progress, u32 stripe,
-                                     Group group, Draw draw) {
+CUHEAP_BULKY void *allocate_in_rounds(const Source &source, u32 lanes, Progress progress,
+                                      u32 stripe, Group group, Draw draw) {
   const Layout &heap = source;
   Request &request = progress.request;
 #pragma unroll 1
@@ -159,19 +156,25 @@ CUHEAP_STEP void *allocate_in_rounds(const Source &source, u32 lanes, Progress p
     share_draw(lanes, group, draw, stripe, request);
     // A starved stripe's requests consult the verdicts before they try anything.
     if (draw.is_starved()) request.set_may_fail(true);
-    const bool takes = request.stage() == Stage::holes && draw.surplus < starved;
+    bool takes = request.stage() == Stage::holes && draw.surplus < starved;
     Round round = {draw.tickets, group, request};
-    tend_cursors(heap, lanes, stripe, round);
-    request = round.request;
-    if (finish_round(heap, lanes, round.group, round.tickets, takes, stripe, progress)) break;
+    tend_cursors(source, lanes, stripe, round, progress.value, takes);
+    request = round.request, group = round.group;
+    if (int(group.rank()) < round.tickets.left())
+      progress.finish(redeem_ticket(heap, request.own_class(), round.tickets, group.rank(),
+                                    smaller<u32>(group.count(), round.tickets.left()),
+                                    u32(progress.value)));
+    if (any_lane(lanes, takes)) try_holes(source, lanes, group, takes, stripe, progress);
+    sync_lanes(lanes);
+    if (!any_lane(lanes, request.is_pending())) break;
     if (any_lane(lanes, request.searches())) {
-      progress = cuheap_search(heap, lanes, progress);
+      while_parked([&] { progress = search_further(source, lanes, progress); }, lanes, stripe);
       if (!any_lane(lanes, request.is_pending())) break;
     }
 
     group = regroup(lanes, request), draw = Draw::none();
-    if (request.stage() == Stage::drawing && group.leads())
-      draw = draw_at(heap, stripe, request.own_class(), group.count(), surplus_limit_for(request));
+    if (request.stage() == Stage::drawing)
+      draw = draw_at(heap, stripe, request.own_class(), group, surplus_limit_for(request));
   }
   return reinterpret_cast<void *>(progress.value);
 }

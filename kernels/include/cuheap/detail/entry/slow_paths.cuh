@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../slabs/cursor.cuh"
+#include "../slabs/holes.cuh"
 #include "request.cuh"
 
 namespace cuheap {
@@ -20,14 +21,40 @@ struct Round {
 // Each group whose draw has made it a cursor's owner refills that cursor, and the other lanes help.
 // Those of its lanes that got no ticket come back as a group of their own, with new tickets if
 // there were pages.
-CUHEAP_SLOW_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe, Round round);
+CUHEAP_WRAPPED_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stripe, Round round);
+
+// Mends a class's set after a group of `count` has used a slab up. It puts back what was
+// reserved in excess, and drops the slab. With `no_page` the search had found no slab, and this
+// leaves a better hint, or says that the set is empty.
+CUHEAP_WRAPPED_PATH Reservation cuheap_mend_set(PassedLayout passed, u32 stripe, u32 size_class,
+                                                Reservation reserved, u32 count);
 
 // One step for each request that is at a later stage, or may fail.
-CUHEAP_SLOW_PATH Progress cuheap_search(PassedLayout passed, u32 lanes, Progress progress);
+CUHEAP_WRAPPED_PATH Progress cuheap_search(PassedLayout passed, u32 lanes, Progress progress);
+
+// Those three, as `allocate` calls them. See `CUHEAP_WRAPPED_PATH`.
+//
+// A whole program has a kernel's functions right after it, sorted by the length and then the
+// letters of their names. A launch fetches the code near its start, so a first refill is up to 20
+// us faster if this one comes first.
+template <class Source>
+CUHEAP_STEP Round make_grant(Source source, u32 lanes, u32 stripe, Round round) {
+  return cuheap_refill(layout_of(source), lanes, stripe, round);
+}
+template <class Source>
+CUHEAP_STEP Reservation mend_class_set(Source source, u32 stripe, u32 size_class,
+                                       Reservation reserved, u32 count) {
+  return cuheap_mend_set(layout_of(source), stripe, size_class, reserved, count);
+}
+template <class Source>
+CUHEAP_STEP Progress search_further(Source source, u32 lanes, Progress progress) {
+  return cuheap_search(layout_of(source), lanes, progress);
+}
 
 // For a `free` that is out of the ordinary. Each lane may have an `address` that is no slot's
 // start, or the slots in `dead`, counted from that address, may not have been live. Bad frees are
-// counted unless `dead` is zero. The lane may also have made room in the watched slab at `page`.
+// counted unless `dead` is zero. The lane may also have left a slab at `page` that is watched,
+// or empty.
 CUHEAP_SLOW_PATH void cuheap_finish_release(PassedLayout passed, u32 lanes, const void *address,
                                             u32 dead, bool is_slot, u32 page);
 
@@ -54,16 +81,14 @@ CUHEAP_SLOW_PATH const u8 *cuheap_hold_block(PassedLayout passed, const u8 *raw,
 // The third looks at that one's paint. It is false for all lanes of a call if one has damage.
 CUHEAP_SLOW_PATH bool cuheap_kept_paint(PassedLayout passed, const u8 *start);
 
-// Reports that no live block starts at `address`. But if a damaged one there `is_marked`, it only
-// gives that whole, after `cuheap_report_damage` has mended it.
-CUHEAP_SLOW_PATH Marked cuheap_report_free(PassedLayout passed, const void *address,
-                                           bool is_marked);
+// Reports that no live block starts at `address`.
+CUHEAP_SLOW_PATH void cuheap_report_free(PassedLayout passed, const void *address);
 
 // Finds the first byte that has been overwritten in a raw block, if any, and reports it. It mends
-// the block, so that it is reported once. One that `is_being_freed` has been marked, but still has
-// the paint of a live one.
-CUHEAP_SLOW_PATH void cuheap_report_damage(PassedLayout passed, const u8 *start,
-                                           bool is_being_freed);
+// the block, so that it is reported once, and gives it. One that `is_being_freed` has been marked,
+// but still has the paint of a live one.
+CUHEAP_SLOW_PATH Marked cuheap_report_damage(PassedLayout passed, const u8 *start,
+                                             bool is_being_freed);
 
 // Each lane passes a raw block that has been held back, or null.
 template <class Source>

@@ -60,12 +60,14 @@ CUHEAP_OUTLINED void survey_cursors(PassedLayout passed, Group team) {
 CUHEAP_OUTLINED void survey_slabs(PassedLayout passed, Group team) {
   const Layout &heap = passed;
   constexpr u32 batch = 4;
-  const u32 pages_in_all = recorded_pages(heap);
+  u32 pages_in_all = recorded_pages(heap);
   u64 classes = 0;
+  keep_on_stack(team, pages_in_all, classes);
 #pragma unroll 1
   for (u32 index = team.rank(); index * 64 < pages_in_all; index += team.count()) {
     u64 *const unwatched = PageSet(heap, unwatched_set).word(index);
     u64 pages = load(unwatched) & ~load(PageSet(heap, pool_set).word(index)), with_room = 0;
+    keep_on_stack(pages, with_room);
 #pragma unroll 1
     while (pages != 0) {
       const u32 bit = lowest_bit(pages) / batch * batch;
@@ -78,15 +80,20 @@ CUHEAP_OUTLINED void survey_slabs(PassedLayout passed, Group team) {
         if (states[k].starts_slab() && (states[k].room() == 0 || !states[k].is_eager()))
           states[k].bits = fetch_or(page_state(heap, index * 64 + bit + k),
                                     PageState::eager | PageState::watched);
+      // A byte for each slab: its class plus one if it has room, and else zero.
+      u32 found = 0;
 #pragma unroll
-      for (u32 k = 0; k < batch; ++k) {
-        if (states[k].room() == 0) continue;
-        // Whoever has emptied the slab and waits at the gate expects no such flag.
-        post_and(page_state(heap, index * 64 + bit + k), ~PageState::watched);
-        const PageSet set(heap, states[k].size_class());
-        post_or(set.word(index), bit_for(bit + k));
+      for (u32 k = 0; k < batch; ++k)
+        found |= states[k].room() != 0 ? (states[k].size_class() + 1) << 8 * k : 0;
+#pragma unroll 1
+      for (u32 page = index * 64 + bit; found != 0; found >>= 8, ++page) {
+        if (u8(found) == 0) continue;
+        // Only a slab with no room stays watched.
+        post_and(page_state(heap, page), ~PageState::watched);
+        const PageSet set(heap, u8(found) - 1);
+        post_or(set.word(index), bit_for(page));
         post_or(set.summary(index / 64), bit_for(index));
-        classes |= bit_for(states[k].size_class()), with_room |= bit_for(bit + k);
+        classes |= bit_for(u8(found) - 1), with_room |= bit_for(page);
       }
       pages &= ~(low_bits<u64>(batch) << bit);
     }
@@ -101,9 +108,11 @@ CUHEAP_OUTLINED void survey_slabs(PassedLayout passed, Group team) {
 CUHEAP_OUTLINED void survey_pages(PassedLayout passed, Group team) {
   const Layout &heap = passed;
   Survey &survey = heap.control->survey.value;
-  const u32 end = recorded_pages(heap), share = (end / 256 / team.count() + 1) * 256;
+  u32 end = recorded_pages(heap);
+  const u32 share = (end / 256 / team.count() + 1) * 256;
   const u32 from = smaller(team.rank() * share, end), before = smaller(from + share, end);
   bool is_first = true;
+  keep_on_stack(team, end, is_first);
   const auto note = [&](Run run) {
     if (is_first) post_max(&survey.lowest_free, ~run.first);
     is_first = false;
@@ -127,9 +136,8 @@ CUHEAP_OUTLINED void survey_pages(PassedLayout passed, Group team) {
 
 CUHEAP_OUTLINED void flush_cursors(PassedLayout passed, Group team) {
   const Layout &heap = passed;
-  share_cursors(heap, team, [&](u32 stripe, u32 size_class) {
-    flush_cursor(heap, Group(own_lane()), stripe, size_class);
-  });
+  share_cursors(heap, team,
+                [&](u32 stripe, u32 size_class) { flush_alone(heap, stripe, size_class); });
   meet(team);
 }
 
@@ -196,6 +204,7 @@ template <class Needed> CUHEAP_INLINE bool back_off(const Layout &heap, u32 lane
 // survey, unless another warp is making one or has made one since.
 CUHEAP_OUTLINED void survey_heap(PassedLayout passed, u32 lanes, Request request, u64 size) {
   const Layout &heap = passed;
+  keep_on_stack(request);
   const Group team(lanes);
   Survey &survey = heap.control->survey.value;
   const bool waits = request.stage() == Stage::exhausted;

@@ -15,7 +15,7 @@
 namespace cuheap {
 namespace detail {
 
-// Each stripe has a part of the gate, which counts the warps inside it, under these flags.
+// Each stripe has a part of the gate, which counts those inside it, under these flags.
 constexpr u32 gate_closed = 1u << 31;
 constexpr u32 gate_watched =
     1u << 30; // The verdicts may be fresh, so whoever enters must end that.
@@ -24,7 +24,7 @@ CUHEAP_INLINE u32 *gate_part(const Layout &heap, u32 stripe) {
   return &stripe_at(heap, stripe)->gate;
 }
 
-// Counts a warp in, and returns the flags and the count that it found.
+// Counts one more in, and returns the flags and the count that it found.
 CUHEAP_INLINE u32 knock(u32 *gate) {
   // Acquire (gate, stale): what the last survey changed, and that the verdicts are stale.
   return fetch_add<Order::acquire>(gate, 1u);
@@ -54,8 +54,18 @@ CUHEAP_INLINE void enter_gate(const Layout &heap, u32 lanes, u32 stripe) {
   sync_lanes(lanes);
 }
 
+// For one lane. It enters only if that takes no wait and no other work, and so can keep no other
+// lane of its call waiting inside.
+CUHEAP_INLINE bool slip_through_gate(const Layout &heap, u32 stripe) {
+  u32 *const gate = gate_part(heap, stripe);
+  const bool is_open = knock(gate) < gate_watched;
+  if (!is_open) post_add(gate, ~0u);
+  return is_open;
+}
+
 // A warp that has only used room up need not have `made_room`: a survey may promise too much.
-CUHEAP_INLINE void leave_gate(const Layout &heap, u32 lanes, u32 stripe, bool made_room = true) {
+template <class Lanes>
+CUHEAP_INLINE void leave_gate(const Layout &heap, Lanes lanes, u32 stripe, bool made_room = true) {
   sync_lanes(lanes);
   // Release (survey): a survey must see all the room that was made or moved inside.
   if (made_room) fence();

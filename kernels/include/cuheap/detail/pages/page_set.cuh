@@ -58,7 +58,8 @@ public:
 #pragma unroll 1
     for (u32 page = run.first; page < end; page = larger(last, page / 64 + 1) * 64)
       insert(page / 64, bits_from(page, end));
-    if (last - first < 2) return;
+    // By the first test, the compiler can leave the rest out for a slab.
+    if (run.pages <= 64 || last - first < 2) return;
     // The words between them were empty, so there is no need to wait for their old values.
 #pragma unroll 1
     for (u32 index = first + 1; index < last; ++index) post_or(word(index), ~0ull);

@@ -16,7 +16,8 @@ namespace cuheap {
 namespace detail {
 
 // The tickets that a request tries, without a look and with one, before it goes back to its caller.
-constexpr u32 blind_tries = 4, rover_tries = 4;
+// A look brings a grant only one slab, so that stays blind for longer.
+constexpr u32 blind_tries = 4, blind_grant_tries = 8, rover_tries = 4;
 constexpr u32 gap_window = 96; // For each page that is wanted.
 
 // What a slab or a span needs: so many pages, at a multiple of `align`.
@@ -141,6 +142,7 @@ CUHEAP_BULKY u32 draw_place(const Layout &heap, u32 lanes, Demand demand) {
 // For a lane whose blind tries have failed, or that makes none.
 CUHEAP_OUTLINED Claim search_for_pages(PassedLayout passed, Demand demand, Search search) {
   const Layout &heap = passed;
+  keep_on_stack(demand, search);
   u64 *const rover = &heap.control->rover.value;
   // Long gaps are rare, so the window grows with the demand.
   const u32 window = smaller(demand.pages, 1u << 15) * gap_window + 512;
@@ -177,6 +179,7 @@ CUHEAP_OUTLINED Claim search_for_pages(PassedLayout passed, Demand demand, Searc
 CUHEAP_BULKY Claim take_pages(const Layout &heap, u32 lanes, Demand demand, Search search) {
   bool is_blind = search.starts_blind() && demand.pages - 1 < 64;
   Claim claim = {found_nothing, 0, no_word};
+  keep_on_stack(search);
 #pragma unroll 1
   for (u32 tries = 0; tries < blind_tries && any_lane(lanes, is_blind); ++tries) {
     const u32 first = draw_place(heap, lanes, {is_blind ? demand.pages : 0, demand.align});
@@ -189,14 +192,19 @@ CUHEAP_BULKY Claim take_pages(const Layout &heap, u32 lanes, Demand demand, Sear
 
 // The same for grants. The `owner` of each `team` passes the most `pages` that it wants, and all
 // pass its slabs' `width`. A search brings only one slab.
-CUHEAP_STEP Haul take_grant_pages(const Layout &heap, u32 lanes, Group team, u32 owner, u32 pages,
-                                  u32 width, Search search) {
+CUHEAP_BULKY Haul take_grant_pages(const Layout &heap, u32 lanes, Group team, u32 owner, u32 pages,
+                                   u32 width, Search search) {
   bool is_blind = search.starts_blind() && pages != 0;
   Haul haul = {{found_nothing, 0, no_word}, no_word, 0};
+  keep_on_stack(haul, search, width, team, owner, pages, lanes);
+  u32 tries = 0;
 #pragma unroll 1
-  for (u32 tries = 0; tries < blind_tries && any_lane(lanes, is_blind); ++tries) {
-    Run run = {draw_place(heap, lanes, {is_blind ? pages : 0, 1}), 0};
-    run.pages = is_blind ? smaller(pages, heap.pages - run.first) : 0;
+  do {
+    Run run = {0, 0};
+    if (is_blind) {
+      run.first = smaller(u32(fetch_add(&heap.control->rover.value, u64(pages))), heap.pages);
+      run.pages = smaller(pages, heap.pages - run.first);
+    }
     run = {shuffle(lanes, run.first, owner), shuffle(lanes, run.pages, owner)};
     const Haul tried = haul_pages(heap, lanes, team, run, width);
     if (tried.claim.pages != 0) haul = tried, is_blind = false;
@@ -205,7 +213,7 @@ CUHEAP_STEP Haul take_grant_pages(const Layout &heap, u32 lanes, Group team, u32
       fence();
       settle_word(heap, tried);
     }
-  }
+  } while (++tries < blind_grant_tries && any_lane(lanes, is_blind));
   const bool searches = pages != 0 && haul.claim.pages == 0;
   if (any_lane(lanes, searches)) {
     if (searches) haul.claim = search_for_pages(heap, {width, 1}, search);

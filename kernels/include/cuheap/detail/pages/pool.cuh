@@ -104,6 +104,8 @@ CUHEAP_BULKY Haul haul_pages(const Layout &heap, u32 lanes, Group team, Run want
   const u32 index = first / 64 + team.rank();
   const u64 bits = bits_between(index, first, end);
   const u64 old = bits != 0 ? take_from_word(heap, index, bits) : 0, lost = bits & ~old;
+  const u64 taken = bits & old;
+  const bool has_emptied = old == taken && old != 0 && old != ~0ull;
   const u32 losers = ballot(lanes, lost != 0) & team.peers, from = losers != 0 ? losers : lanes;
   const u32 before = shuffle(lanes, index * 64 + lowest_bit(lost | 1ull << 63), lowest_bit(from));
   const u32 after = shuffle(lanes, index * 64 + highest_bit(lost | 1) + 1, highest_bit(from));
@@ -113,9 +115,8 @@ CUHEAP_BULKY Haul haul_pages(const Layout &heap, u32 lanes, Group team, Run want
     first = after;
   }
   const u32 pages = divide_small(end - first, unit) * unit;
-  const u64 kept = bits_between(index, first, first + pages);
-  const u64 spare = old & bits & ~kept;
-  const bool needs_tidying = old == kept && old != 0 && old != ~0ull;
+  const u64 spare = taken & ~bits_between(index, first, first + pages);
+  const bool needs_tidying = has_emptied && spare == 0;
   if (needs_tidying) PageSet(heap, pool_set).forget(index);
   return {{first, pages, no_word}, needs_tidying || spare != 0 ? index : no_word, spare};
 }

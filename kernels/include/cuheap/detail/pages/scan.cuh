@@ -27,6 +27,7 @@ CUHEAP_INLINE u64 last_of_runs(u64 bits, u32 length) {
 // count as free too. They must be in the pool's summary.
 template <class Visit>
 CUHEAP_INLINE void scan_runs(const Layout &heap, Scan scan, Visit visit, u32 also = pool_set) {
+  keep_on_stack(scan);
   const PageSet pool(heap, pool_set);
   const u32 cut = scan.whole ? 0 : scan.from;
   const auto is_wanted = [&](u32 first) {
@@ -58,8 +59,7 @@ CUHEAP_INLINE void scan_runs(const Layout &heap, Scan scan, Visit visit, u32 als
     if ((words[0] & words[1] & words[2] & words[3]) == ~0ull) page = end;
 #pragma unroll 1
     for (; page < end; page += 64) {
-      const u64 used = ~words[0];
-      words[0] = words[1], words[1] = words[2], words[2] = words[3];
+      const u64 used = ~words[page / 64 % 4];
       if (used == 0) continue;
       // The pages in use that come right after a run that is long enough.
       u64 ends = last_of_runs(~used, scan.least) << 1 & used;

@@ -14,12 +14,16 @@
 // For rare work, and for work with several callers. Inlined, it would multiply the code.
 #define CUHEAP_OUTLINED static __device__ __noinline__ __attribute__((unused))
 
-// For large steps of `allocate`, which are inlined unless that would cost too many registers. See
-// entry/restraint.cuh.
+// A `CUHEAP_STEP` is inlined, unless that would cost too many registers. See entry/restraint.cuh.
+//
+// A `CUHEAP_WRAPPED_PATH` is a slow path that only one such step calls, so just one of the two need
+// be a call. If that is the step, it can be a template, and read a layout where it lies.
 #ifdef CUHEAP_STANDALONE
 #define CUHEAP_STEP CUHEAP_OUTLINED
+#define CUHEAP_WRAPPED_PATH CUHEAP_DEVICE
 #else
 #define CUHEAP_STEP CUHEAP_INLINE
+#define CUHEAP_WRAPPED_PATH CUHEAP_SLOW_PATH
 #endif
 
 // Before `sm_90` a warp operation may be a call, across which values need more registers. Before
@@ -56,6 +60,18 @@ namespace detail {
 template <class T> using Parkable = T;
 #else
 template <class T> using Parkable = T &;
+#endif
+
+// Spills these variables by hand, for the rest of their lives. In a whole program `ptxas` spills
+// none, and each kernel would get as many registers as the rarest path can use.
+#ifdef CUHEAP_WHOLE_PROGRAM
+CUHEAP_DEVICE void keep_on_stack() {}
+template <class T, class... Rest> CUHEAP_DEVICE void keep_on_stack(T &value, Rest &...rest) {
+  asm volatile("" ::"l"(static_cast<void *>(&value)) : "memory");
+  keep_on_stack(rest...);
+}
+#else
+template <class... T> CUHEAP_DEVICE void keep_on_stack(T &...) {}
 #endif
 
 // Makes a rare `call`, and keeps the `values` on the stack meanwhile. In a whole program, each that

@@ -103,6 +103,20 @@ template <class T> CUHEAP_INLINE T shuffle(u32 lanes, T value, u32 from) {
   return __shfl_sync(lanes, value, from);
 }
 
+// No lane's value is above `most`.
+template <u32 most> CUHEAP_INLINE u32 sum_over_lanes(u32 lanes, u32 value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800 && !defined(CUHEAP_SIMULATOR)
+  return __reduce_add_sync(lanes, value);
+#else
+  // Bit by bit, the votes need not wait for each other.
+  u32 sum = 0;
+#pragma unroll
+  for (u32 bit = 1; bit <= most; bit *= 2)
+    sum += count_bits(ballot(lanes, (value & bit) != 0)) * bit;
+  return sum;
+#endif
+}
+
 // From the lane that is `step` below, and from the one whose number differs in the bits of `flip`.
 template <class T> CUHEAP_INLINE T shuffle_up(u32 lanes, T value, u32 step) {
   return __shfl_up_sync(lanes, value, step);
@@ -144,6 +158,10 @@ CUHEAP_INLINE Group group_within(u32 lanes, u32 key) {
   return Group(Group(lanes, key).peers & kept_apart(lanes));
 }
 
+// A warp has four rows.
+constexpr u32 row_lanes = 8;
+CUHEAP_INLINE u32 start_of_row() { return lane_id() / row_lanes * row_lanes; }
+
 // Stands for the lanes and for the group of a call that one lane makes. Inside a user's loop every
 // warp operation takes about 50 cycles, since `ptxas` first checks its mask. So the fast paths are
 // templates, and with this type they have none.
@@ -158,8 +176,9 @@ struct Lone {
   CUHEAP_DEVICE bool leads() const { return true; }
 };
 
-CUHEAP_DEVICE bool is_lone(u32) { return false; }
+template <class Lanes> CUHEAP_DEVICE bool is_lone(Lanes) { return false; }
 CUHEAP_DEVICE bool is_lone(Lone) { return true; }
+CUHEAP_DEVICE bool is_first_of(Lone) { return true; }
 CUHEAP_DEVICE Lone group_within(Lone lane, u32) { return lane; }
 CUHEAP_DEVICE u32 ballot(Lone lane, bool vote) { return vote ? lane.peers : 0; }
 CUHEAP_DEVICE bool any_lane(Lone, bool vote) { return vote; }

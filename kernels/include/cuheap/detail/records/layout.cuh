@@ -25,7 +25,7 @@ constexpr u32 max_page_bits = 23;     // A heap has fewer than 2^23 pages,
 constexpr u32 max_align_shift = 38;   // and so fewer than 2^39 bytes.
 constexpr u32 no_page = ~0u;
 
-// A page's head has the state, a span's size, two words, and then sizes.
+// A head has a state, a span's size, two words, and then sizes.
 constexpr u32 head_words = 16, head_sizes = 32;
 
 // The bits of a layout's `modes`.
@@ -199,8 +199,9 @@ CUHEAP_INLINE Stripe *stripe_at(const Layout &heap, u32 index) {
 
 CUHEAP_INLINE u32 home_stripe(const Layout &heap) { return place_hint() & heap.stripe_mask; }
 
-// A page's head starts with its state. The rest serves a span, or a slab of few slots: their
-// records would be spread over too many cache lines and TLB entries in the slot tables.
+// A head starts with some page's state: see `page_state`. The rest serves its own page's span, or
+// slab of few slots, whose records would be spread over too many cache lines and TLB entries in the
+// slot tables.
 CUHEAP_INLINE u8 *page_head(const Layout &heap, u32 page) {
   return offset_by(heap.heads, ~page, heap.head_bytes) - head_words;
 }

@@ -74,8 +74,10 @@ CUHEAP_INLINE u32 *page_shape(const Layout &heap, u32 page) {
   return reinterpret_cast<u32 *>(offset_by(reinterpret_cast<u8 *>(heap.control), ~page, 4));
 }
 
+// Neighbours have theirs in heads that lie far apart. Scattered frees would otherwise load the
+// slices of the L2 cache unevenly. So heads come in whole blocks, of eight for each stripe.
 CUHEAP_INLINE u64 *page_state(const Layout &heap, u32 page) {
-  return reinterpret_cast<u64 *>(page_head(heap, page));
+  return reinterpret_cast<u64 *>(page_head(heap, page ^ (page & heap.stripe_mask) << 3));
 }
 
 CUHEAP_INLINE PageState load_state(const Layout &heap, u32 page) {

@@ -33,13 +33,15 @@ public:
 
   CUHEAP_DEVICE u64 *word(u32 index) const { return reinterpret_cast<u64 *>(words_) + index; }
 
-  CUHEAP_DEVICE void clear_words(u32 capacity) const {
-    // A head has one pair of words, and a slot table a multiple of four pairs.
-    if (capacity <= 64) return clear_pair(word(0));
+  // Called by each lane of a `team`, which shares out the words in pairs.
+  template <class Team> CUHEAP_DEVICE void clear_words(u32 capacity, Team team) const {
+    const int batch = is_lone(team) ? 4 : 1, step = batch * team.count();
+    u64 *pair = word(2 * team.rank());
 #pragma unroll 1
-    for (u32 index = 0; index * 32 < capacity; index += 8) {
+    for (int slots = capacity - 64 * team.rank(); slots > 0; slots -= 64 * step, pair += 2 * step) {
 #pragma unroll
-      for (u32 k = 0; k < 8; k += 2) clear_pair(word(index) + k);
+      for (int k = 0; k < batch; ++k)
+        if (slots > 64 * k) clear_pair(pair + 2 * k);
     }
   }
 
@@ -81,10 +83,8 @@ CUHEAP_INLINE u8 *slot_start(const Layout &heap, u32 page, u32 slot_bytes, u32 s
   return offset_by(page_start(heap, page), slot, slot_bytes);
 }
 
-// A span's size is in the head of its first page.
-CUHEAP_INLINE u64 *span_size(const Layout &heap, u32 page) {
-  return reinterpret_cast<u64 *>(page_head(heap, page) + 8);
-}
+// A span's size follows the state of its first page.
+CUHEAP_INLINE u64 *span_size(const Layout &heap, u32 page) { return page_state(heap, page) + 1; }
 
 // Every 64th page of the arena, if it lies inside a span, notes where that starts.
 constexpr u32 span_note_step = 64;

@@ -71,15 +71,21 @@ struct Draw {
   CUHEAP_DEVICE bool is_starved() const { return (surplus & (starved | idle)) == starved; }
 };
 
-// For a group's leader. Draws `count` tickets, if the stripe's surplus is below `limit`.
-CUHEAP_INLINE Draw draw_at(const Layout &heap, u32 stripe, u32 size_class, u32 count, u32 limit) {
-  Draw draw = {{Tickets::not_drawn}, load(surplus_of(heap, stripe, size_class))};
-  if (draw.surplus < limit) draw.tickets = draw_tickets(cursor_of(heap, stripe, size_class), count);
+// The leader of a `group` draws its tickets, if it has a class and the stripe's surplus is below
+// `limit`.
+template <class Peers>
+CUHEAP_INLINE Draw draw_at(const Layout &heap, u32 stripe, u32 size_class, Peers group, u32 limit) {
+  // All lanes load it, and so need not wait for the match that makes the group.
+  const u32 surplus = size_class != no_class ? load(surplus_of(heap, stripe, size_class)) : 0;
+  Draw draw = {{Tickets::not_drawn}, group.leads() ? surplus : 0};
+  if (group.leads() & (size_class != no_class) & (surplus < limit))
+    draw.tickets = draw_tickets(cursor_of(heap, stripe, size_class), group.count());
   return draw;
 }
 
-// The same without waiting for the surplus, which saves a round trip. It heeds that only once the
-// cursor is empty, so it is for few lanes: those that call alone, or have left their own stripe.
+// The same for a leader, and without waiting for the surplus, which saves a round trip. It heeds
+// that only once the cursor is empty, so it is for few lanes: those that call alone, or have left
+// their own stripe.
 CUHEAP_INLINE Draw draw_in_haste(const Layout &heap, u32 stripe, u32 size_class, u32 count,
                                  u32 limit) {
   u64 *const cursor = cursor_of(heap, stripe, size_class);
@@ -149,6 +155,11 @@ CUHEAP_INLINE void flush_cursor(const Layout &heap, Group team, u32 stripe, u32 
   sync_lanes(team.peers);
   if (team.leads() && first != end) return_pages(heap, {first, end - first});
   if (team.leads() && next.index != 0) return_slots(heap, next, capacity);
+}
+
+// The same for one lane.
+CUHEAP_OUTLINED void flush_alone(PassedLayout passed, u32 stripe, u32 size_class) {
+  flush_cursor(passed, Group(own_lane()), stripe, size_class);
 }
 
 } // namespace detail

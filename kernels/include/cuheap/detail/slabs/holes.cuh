@@ -53,12 +53,6 @@ CUHEAP_INLINE u32 renew_hint(const Layout &heap, u32 stripe, u32 size_class) {
   return lost_races;
 }
 
-// Mends a class's set after a group of `count` has used a slab up. It puts back what was
-// reserved in excess, and drops the slab. With `no_page` the search had found no slab, and this
-// leaves a better hint, or says that the set is empty.
-CUHEAP_SLOW_PATH Reservation cuheap_mend_set(PassedLayout passed, u32 stripe, u32 size_class,
-                                             Reservation reserved, u32 count);
-
 // What a search for a slab starts from. Neither number need be exact.
 struct HoleSearch {
   u32 hint, reached;

@@ -28,16 +28,14 @@ CUHEAP_INLINE u32 adjust_tolerance(const Layout &heap, u32 stripe, u32 size_clas
   return adjusted;
 }
 
-// A small team gets few pages. So teams are made of whole rows of eight lanes, where that can be.
-CUHEAP_INLINE u32 start_of_row() { return lane_id() / 8 * 8; }
-
 // Called together by `lanes`. Whether a lane that `owns` a cursor should leave it to one of those
 // who have `asked` since, because its row has an owner already.
 CUHEAP_INLINE bool leaves_to_others(u32 lanes, bool owns, u32 asked) {
   return (ballot(lanes, owns) & lanes_below()) >> start_of_row() != 0 && asked >= least_crowd;
 }
 
-// Called together by `lanes`. The owner whose team a lane joins.
+// Called together by `lanes`. The owner whose team a lane joins. A small team gets few pages, so
+// teams are made of whole rows where that can be.
 CUHEAP_INLINE u32 owner_to_help(u32 lanes, bool owns) {
   return next_bit_around(ballot(lanes, owns), owns ? lane_id() : start_of_row());
 }
@@ -59,19 +57,24 @@ struct Grant {
 // Called by each lane of a `team`, which shares out the slabs.
 CUHEAP_INLINE void format_grant(const Layout &heap, Group team, Grant grant) {
   const u32 width = grant.state.width(), capacity = grant.capacity(heap);
-  const PageShape first = PageShape::of(slot_bytes(grant.state.size_class()), capacity, 0);
+  PageShape first = PageShape::of(slot_bytes(grant.state.size_class()), capacity, 0);
+  keep_on_stack(team, first);
 #pragma unroll 1
   for (u32 skipped = team.rank() * width; skipped < grant.run.pages;
        skipped += team.count() * width) {
-    const u32 page = grant.run.first + skipped;
-    // One warp that cleared all the slot tables of new pages would keep the chip waiting.
-    if (is_elastic(heap)) Slab(heap, page, 0, capacity).clear_words(capacity);
+    const u32 page = grant.run.first + skipped, shape = first.bits;
     post_add(page_state(heap, page), grant.state.bits);
     post_or(PageSet(heap, unwatched_set).word(page / 64), bit_for(page));
-#pragma unroll 1
-    for (u32 behind = 0; behind < width; ++behind)
-      store(page_shape(heap, page) - behind, first.bits | PageShape::of(0, 0, behind).bits);
+#pragma unroll
+    for (u32 behind = 0; behind < max_slab_width; ++behind)
+      if (behind < width)
+        store(page_shape(heap, page) - behind, shape | PageShape::of(0, 0, behind).bits);
   }
+  // One warp that cleared all the slot tables of new pages would keep the chip waiting.
+#pragma unroll 1
+  for (u32 skipped = team.rank() * width; is_elastic(heap) && skipped < grant.run.pages;
+       skipped += team.count() * width)
+    Slab(heap, grant.run.first + skipped, 0, capacity).clear_words(capacity, Lone());
 }
 
 // For the cursor's owner, after a release. It has `kept` the first tickets for its own group.

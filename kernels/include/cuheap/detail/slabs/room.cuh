@@ -33,7 +33,7 @@ CUHEAP_INLINE u32 crowd_width(u32 page_granules, u32 size_class) {
 // more pages its live blocks fill, the more it has; but large slots must not lie idle for long.
 CUHEAP_INLINE u32 tolerated_pages(u32 size_class) {
   const u32 granules = slot_granules(size_class);
-  return 2 + crowd_width(4096, size_class) + smaller(granules / 2, 1024 / granules);
+  return 2 + crowd_width(4096, size_class) + smaller(granules / 2, divide_small(1024, granules));
 }
 
 // A stripe's surplus in one class: the pages of its rich slabs, less those that it tolerates.
@@ -77,7 +77,7 @@ CUHEAP_INLINE u32 poor_room(PageState state, u32 capacity) {
 
 // Counts a slab in its owner's surplus, or with a `sign` of -1 takes that back.
 CUHEAP_INLINE void count_rich_slab(const Layout &heap, PageState state, int sign) {
-  post_add(surplus_of(heap, state.owner(), state.size_class()),
+  post_add(surplus_of(heap, state.owner(), afresh(state.size_class())),
            sign * state.width() * surplus_page);
 }
 
@@ -115,28 +115,50 @@ CUHEAP_INLINE void wake_slab(const Layout &heap, u32 page) {
   post_and(page_state(heap, page), ~PageState::watched);
 }
 
-// Inside the gate, for a slab whose room `slots` have brought to its whole capacity. If another
-// lane has changed that room since, this does nothing and returns false, and that lane has the
+// Called together by `lanes`, each with a slab. The lanes of a row clear one at a time, and so
+// write whole lines.
+CUHEAP_BULKY void clear_slabs(const Layout &heap, u32 lanes, u32 page, u32 capacity) {
+  const u32 first = start_of_row();
+  const Group row(lanes & low_bits<u32>(row_lanes) << first);
+#pragma unroll 1
+  for (u32 turn = 0; turn < row_lanes; ++turn) {
+    const bool is_there = lanes >> (first + turn) & 1;
+    const u32 from = is_there ? first + turn : row.last();
+    const u32 its_page = shuffle(lanes, page, from), slots = shuffle(lanes, capacity, from);
+    Slab(heap, its_page, 0, slots).clear_words(is_there ? slots : 0, row);
+  }
+  sync_lanes(lanes);
+}
+
+// When blocks are freed in no order, the last few warps of a launch retire all the slabs. So a
+// crowd of lanes with many words to clear works together.
+CUHEAP_INLINE void clear_retired_slab(const Layout &heap, u32 page, u32 capacity) {
+  constexpr u32 least_lanes = 12;
+  const u32 lanes = capacity > crowd_slots / 2 ? active_lanes() : 0;
+  if (count_bits(lanes) >= least_lanes) return clear_slabs(heap, kept_apart(lanes), page, capacity);
+  Slab(heap, page, 0, capacity).clear_words(capacity, Lone());
+}
+
+// Inside the gate, for a slab whose room `slots` have brought to its whole capacity. If the state
+// has changed since, this does nothing and returns false. A lane that has changed the room has the
 // duty.
 CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, u32 slots) {
-#pragma unroll 1
-  for (;; state.bits |= PageState::eager) {
-    // Acquire (block, room): the stores to the slab's blocks, to pass on to the pool.
-    const u64 found = compare_exchange<Order::acquire>(page_state(heap, page), state.bits, 0ull);
-    if (found == state.bits) break;
-    if (found != (state.bits | PageState::eager)) return false;
-  }
+  // Acquire (block, room): the stores to the slab's blocks, to pass on to the pool.
+  if (compare_exchange<Order::acquire>(page_state(heap, page), state.bits, 0ull) != state.bits)
+    return false;
   if (!state.tops(rich_room(state.room()), slots)) count_rich_slab(heap, state, -1);
   if (slots != u32(state.room()))
     post_and(PageSet(heap, state.size_class()).word(page / 64), ~bit_for(page));
-#pragma unroll 1
-  for (u32 behind = 0; behind < state.width(); ++behind) store(page_shape(heap, page + behind), 0u);
-  Slab(heap, page, 0, state.room()).clear_words(state.room());
+#pragma unroll
+  for (u32 behind = 0; behind < max_slab_width; ++behind)
+    if (behind < state.width()) store(page_shape(heap, page) - behind, 0u);
+  clear_retired_slab(heap, page, state.room());
   return_pages(heap, {page, state.width()});
   return true;
 }
 
-// Adds to the room of a page from inside the gate, and does all that this calls for.
+// Adds to the room of a page from inside the gate, and does all that this calls for. With no
+// `slots` it still wakes or retires a slab that needs it.
 CUHEAP_OUTLINED void add_room(PassedLayout passed, u32 page, u32 slots) {
   const Layout &heap = passed;
   const u64 more = PageState::room_for(slots);

@@ -67,11 +67,7 @@ CUHEAP_INLINE u32 spare_pages(const Layout &heap, u32 lanes, const PoolView &vie
 // be in the sample however rare the class was. So it counts for little, above all if it is large.
 CUHEAP_BULKY u32 share_of_spare(u32 lanes, u32 size_class, u32 alike, u32 spare) {
   const u32 weight = size_class == no_class ? 0 : slot_granules(size_class);
-  // Bit by bit, the votes need not wait for each other.
-  u32 all = 0;
-#pragma unroll
-  for (u32 bit = 1; bit <= largest_slot_bytes / granule_bytes; bit *= 2)
-    all += count_bits(ballot(lanes, (weight & bit) != 0)) * bit;
+  const u32 all = sum_over_lanes<largest_slot_bytes / granule_bytes>(lanes, weight);
   const float each = float(weight) * reciprocal(float(all + 1));
   const float first = smaller(each, weight <= 16 ? 1.f / 16 : 1.f / 32);
   return whole_part(float(spare) * spare_taken * (first + float(alike - 1) * each));
