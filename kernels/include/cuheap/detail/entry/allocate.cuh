@@ -38,9 +38,6 @@ CUHEAP_INLINE Start draw_at_home(const Layout &heap, Lanes lanes, u32 stripe, u3
 // `size_class` is what `class_for_request` gives.
 template <class Source>
 CUHEAP_INLINE void *allocate(const Source &source, u64 size, u32 align_shift, u32 size_class) {
-  CUHEAP_ISOLATE(make_grant<Source>);
-  CUHEAP_ISOLATE(mend_class_set<Source>);
-  CUHEAP_ISOLATE(search_further<Source>);
   const Layout &heap = source;
   const u32 active = active_lanes();
   const u32 stripe = home_stripe(heap);
@@ -51,9 +48,9 @@ CUHEAP_INLINE void *allocate(const Source &source, u64 size, u32 align_shift, u3
 
   // Inside the rounds, a call to the toolkit would give some kernels twice the registers.
   require_heap(source);
-  return allocate_in_rounds(copy_of(source), kept_apart(active),
-                            {size, Request::of(size_class, align_shift)}, stripe, start.group,
-                            start.draw);
+  return enter_rounds(source, kept_apart(active),
+                      Progress{size, Request::of(size_class, align_shift)}, stripe, start.group,
+                      start.draw);
 }
 
 } // namespace detail

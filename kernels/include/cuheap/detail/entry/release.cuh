@@ -44,7 +44,7 @@ CUHEAP_INLINE void follow_up(const Source &source, u32 lanes, const void *addres
   // itself, which takes no warp operations.
   bool has_retired = false;
   if (empties && !state.is_watched() && slip_through_gate(heap, state.owner())) {
-    has_retired = retire_slab(heap, place.page, state, slots);
+    has_retired = retire_slab(heap, place.page, state, slots, true);
     leave_gate(heap, Lone(), state.owner());
   }
   if (!has_retired) list_slab(heap, place.page, state, place.shape.capacity(), slots);
@@ -70,9 +70,9 @@ CUHEAP_INLINE Place place_after_fence(const Layout &heap, const void *address, P
 }
 
 // Lanes with the same key may have slots of one slab. A match takes longer for each different key,
-// so slabs of one class share four.
+// so slabs of one class share eight.
 CUHEAP_INLINE u32 slab_key(const Place &place) {
-  return place.shape.slot_bytes() | (place.page ^ place.page / max_slab_width) % 4;
+  return place.shape.slot_bytes() | (place.page ^ place.page / max_slab_width) % 8;
 }
 
 // Called together by `lanes`. Whether a lane's group holds slots that follow each other.

@@ -116,6 +116,9 @@ struct Progress {
   u64 value; // The request's size until it is done, and then its block or null.
   Request request;
 
+  // An assignment would also copy the padding, which takes CUDA 12.6 three registers.
+  CUHEAP_DEVICE void become(Progress next) { value = next.value, request = next.request; }
+
   CUHEAP_DEVICE void finish(void *block) {
     value = reinterpret_cast<u64>(block);
     request.set_stage(Stage::done);

@@ -145,8 +145,8 @@ CUHEAP_INLINE void tend_cursors(const Source &source, u32 &lanes, u32 &stripe, R
 // Called together by `lanes`. Finishes the round for which their leaders have a `draw`, and makes
 // further ones until each lane has its block or null.
 template <class Source>
-CUHEAP_BULKY void *allocate_in_rounds(const Source &source, u32 lanes, Progress progress,
-                                      u32 stripe, Group group, Draw draw) {
+CUHEAP_INLINE void *allocate_in_rounds(const Source &source, u32 lanes, Progress progress,
+                                       u32 stripe, Group group, Draw draw) {
   const Layout &heap = source;
   Request &request = progress.request;
 #pragma unroll 1
@@ -168,7 +168,8 @@ CUHEAP_BULKY void *allocate_in_rounds(const Source &source, u32 lanes, Progress 
     sync_lanes(lanes);
     if (!any_lane(lanes, request.is_pending())) break;
     if (any_lane(lanes, request.searches())) {
-      while_parked([&] { progress = search_further(source, lanes, progress); }, lanes, stripe);
+      while_parked([&] { progress.become(search_further(source, lanes, progress)); }, lanes,
+                   stripe);
       if (!any_lane(lanes, request.is_pending())) break;
     }
 
@@ -177,6 +178,31 @@ CUHEAP_BULKY void *allocate_in_rounds(const Source &source, u32 lanes, Progress 
       draw = draw_at(heap, stripe, request.own_class(), group, surplus_limit_for(request));
   }
   return reinterpret_cast<void *>(progress.value);
+}
+
+template <class Source>
+CUHEAP_STEP void *call_rounds(const Source &source, u32 lanes, Progress progress, u32 stripe,
+                              Group group, Draw draw) {
+  return allocate_in_rounds(LayoutInMemory{source}, lanes, progress, stripe, group, draw);
+}
+
+// A crowd of calls is slow, so the rounds are inlined wherever the kernel can spare the registers.
+// A standalone one cannot if its layout is an argument. See restraint.cuh.
+template <class Source, class... Rest>
+CUHEAP_DEVICE void *enter_rounds(const Source &source, Rest... rest) {
+#ifdef CUHEAP_INLINING_COSTS
+  CUHEAP_ISOLATE(call_rounds<Source>);
+  return call_rounds(source, rest...);
+#else
+  CUHEAP_ISOLATE(make_grant<Source>);
+  CUHEAP_ISOLATE(mend_class_set<Source>);
+  CUHEAP_ISOLATE(search_further<Source>);
+  return allocate_in_rounds(source, rest...);
+#endif
+}
+template <class... Rest> CUHEAP_DEVICE void *enter_rounds(const Layout &heap, Rest... rest) {
+  CUHEAP_ISOLATE(call_rounds<Layout>);
+  return call_rounds(copy_of(heap), rest...);
 }
 
 } // namespace detail

@@ -112,7 +112,7 @@ CUHEAP_OUTLINED void survey_pages(PassedLayout passed, Group team) {
   const u32 share = (end / 256 / team.count() + 1) * 256;
   const u32 from = smaller(team.rank() * share, end), before = smaller(from + share, end);
   bool is_first = true;
-  keep_on_stack(team, end, is_first);
+  keep_on_stack(team);
   const auto note = [&](Run run) {
     if (is_first) post_max(&survey.lowest_free, ~run.first);
     is_first = false;

@@ -42,6 +42,7 @@ CUHEAP_OUTLINED u32 find_run(PassedLayout passed, u32 from, u32 before, u32 unit
   const Layout &heap = passed;
   const u32 needed = unit + align - 1;
   u32 found = no_page, tightest = ~0u;
+  keep_on_stack(found);
   scan_runs(heap, {from, before, unit, best ? 2 * needed + 64 : needed, best}, [&](Run run) {
     const u32 skipped = pages_to_alignment(heap, run.first, align);
     if (run.pages < skipped + unit || run.pages >= tightest) return false;
@@ -179,7 +180,7 @@ CUHEAP_OUTLINED Claim search_for_pages(PassedLayout passed, Demand demand, Searc
 CUHEAP_BULKY Claim take_pages(const Layout &heap, u32 lanes, Demand demand, Search search) {
   bool is_blind = search.starts_blind() && demand.pages - 1 < 64;
   Claim claim = {found_nothing, 0, no_word};
-  keep_on_stack(search);
+  keep_on_stack(search, claim, lanes);
 #pragma unroll 1
   for (u32 tries = 0; tries < blind_tries && any_lane(lanes, is_blind); ++tries) {
     const u32 first = draw_place(heap, lanes, {is_blind ? demand.pages : 0, demand.align});

@@ -40,6 +40,7 @@ CUHEAP_INLINE void scan_runs(const Layout &heap, Scan scan, Visit visit, u32 als
   // Each turn reads 256 pages. The run that reaches them began at `start`, which is `page` if there
   // is none, and `no_page` if it has been reported.
   u32 page = (larger(scan.from, 1u) - 1) / 256 * 256, start = page;
+  keep_on_stack(start);
   while (page < scan.before || is_wanted(start)) {
     u64 words[4] = {};
     if (page / 64 < set_words(heap)) {
@@ -59,10 +60,12 @@ CUHEAP_INLINE void scan_runs(const Layout &heap, Scan scan, Visit visit, u32 als
     if ((words[0] & words[1] & words[2] & words[3]) == ~0ull) page = end;
 #pragma unroll 1
     for (; page < end; page += 64) {
-      const u64 used = ~words[page / 64 % 4];
+      const u64 used = ~words[0];
+      words[0] = words[1], words[1] = words[2], words[2] = words[3];
       if (used == 0) continue;
       // The pages in use that come right after a run that is long enough.
       u64 ends = last_of_runs(~used, scan.least) << 1 & used;
+      keep_on_stack(ends);
       if (page + lowest_bit(used) - start >= scan.least) ends |= used & (0 - used);
 #pragma unroll 1
       for (; ends != 0; ends &= ends - 1) {

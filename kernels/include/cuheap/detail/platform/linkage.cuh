@@ -64,7 +64,7 @@ template <class T> using Parkable = T &;
 
 // Spills these variables by hand, for the rest of their lives. In a whole program `ptxas` spills
 // none, and each kernel would get as many registers as the rarest path can use.
-#ifdef CUHEAP_WHOLE_PROGRAM
+#if defined(CUHEAP_WHOLE_PROGRAM) && !defined(CUHEAP_INLINING_COSTS)
 CUHEAP_DEVICE void keep_on_stack() {}
 template <class T, class... Rest> CUHEAP_DEVICE void keep_on_stack(T &value, Rest &...rest) {
   asm volatile("" ::"l"(static_cast<void *>(&value)) : "memory");

@@ -14,7 +14,7 @@
 #pragma once
 
 #include "../pages/pool.cuh"
-#include "../records/registry.cuh"
+#include "clearing.cuh"
 
 namespace cuheap {
 namespace detail {
@@ -115,34 +115,11 @@ CUHEAP_INLINE void wake_slab(const Layout &heap, u32 page) {
   post_and(page_state(heap, page), ~PageState::watched);
 }
 
-// Called together by `lanes`, each with a slab. The lanes of a row clear one at a time, and so
-// write whole lines.
-CUHEAP_BULKY void clear_slabs(const Layout &heap, u32 lanes, u32 page, u32 capacity) {
-  const u32 first = start_of_row();
-  const Group row(lanes & low_bits<u32>(row_lanes) << first);
-#pragma unroll 1
-  for (u32 turn = 0; turn < row_lanes; ++turn) {
-    const bool is_there = lanes >> (first + turn) & 1;
-    const u32 from = is_there ? first + turn : row.last();
-    const u32 its_page = shuffle(lanes, page, from), slots = shuffle(lanes, capacity, from);
-    Slab(heap, its_page, 0, slots).clear_words(is_there ? slots : 0, row);
-  }
-  sync_lanes(lanes);
-}
-
-// When blocks are freed in no order, the last few warps of a launch retire all the slabs. So a
-// crowd of lanes with many words to clear works together.
-CUHEAP_INLINE void clear_retired_slab(const Layout &heap, u32 page, u32 capacity) {
-  constexpr u32 least_lanes = 12;
-  const u32 lanes = capacity > crowd_slots / 2 ? active_lanes() : 0;
-  if (count_bits(lanes) >= least_lanes) return clear_slabs(heap, kept_apart(lanes), page, capacity);
-  Slab(heap, page, 0, capacity).clear_words(capacity, Lone());
-}
-
 // Inside the gate, for a slab whose room `slots` have brought to its whole capacity. If the state
 // has changed since, this does nothing and returns false. A lane that has changed the room has the
 // duty.
-CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, u32 slots) {
+CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, u32 slots,
+                               bool is_freeing) {
   // Acquire (block, room): the stores to the slab's blocks, to pass on to the pool.
   if (compare_exchange<Order::acquire>(page_state(heap, page), state.bits, 0ull) != state.bits)
     return false;
@@ -152,7 +129,7 @@ CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, u3
 #pragma unroll
   for (u32 behind = 0; behind < max_slab_width; ++behind)
     if (behind < state.width()) store(page_shape(heap, page) - behind, 0u);
-  clear_retired_slab(heap, page, state.room());
+  clear_retired_slab(heap, page, state.room(), is_freeing);
   return_pages(heap, {page, state.width()});
   return true;
 }
@@ -168,7 +145,7 @@ CUHEAP_OUTLINED void add_room(PassedLayout passed, u32 page, u32 slots) {
   if (state.is_watched()) wake_slab(heap, page);
   state.bits &= ~PageState::watched;
   const u32 capacity = slab_capacity(heap, state.size_class(), state.width());
-  if (u32(state.room()) != capacity || !retire_slab(heap, page, state, slots))
+  if (u32(state.room()) != capacity || !retire_slab(heap, page, state, slots, false))
     list_slab(heap, page, state, capacity, slots);
 }
 

@@ -35,7 +35,7 @@ CUHEAP_INLINE bool allows_wide_slabs(const Layout &heap, u32 free_pages) {
 CUHEAP_INLINE u32 slab_width(const Layout &heap, u32 size_class, bool wide, bool crowded) {
   const u32 granules = slot_granules(size_class), page = page_granules(heap);
   const u32 narrow = granules <= page / 2;
-  if (!wide || granules % page == 0) return narrow;
+  if (!wide || (granules & (page - 1)) == 0) return narrow;
   // Up to an eighth of a page, one page has a small end. Beyond that, take 3, 5 or 7 and have none.
   if (granules > page / 8) return granules >> lowest_bit(granules);
   return crowded ? crowd_width(page, size_class) : 1;
