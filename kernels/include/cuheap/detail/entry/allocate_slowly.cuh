@@ -101,8 +101,9 @@ CUHEAP_OUTLINED Progress take_spans(PassedLayout passed, u32 lanes, Progress pro
   return progress;
 }
 
-CUHEAP_WRAPPED_PATH Progress cuheap_search(PassedLayout passed, u32 lanes, Progress progress) {
-  const Layout &heap = passed;
+// Called together by `lanes`. Each request that searches fails, or moves on to a source worth
+// trying.
+CUHEAP_INLINE void choose_sources(const Layout &heap, u32 lanes, Progress &progress) {
   Request &request = progress.request;
   const u64 size = progress.value;
   bool fails = false;
@@ -118,6 +119,13 @@ CUHEAP_WRAPPED_PATH Progress cuheap_search(PassedLayout passed, u32 lanes, Progr
     count_failures(heap, lanes, fails,
                    is_checked(heap) ? size_within(size, lead_shift_for(request.align_shift()))
                                     : size);
+}
+
+CUHEAP_WRAPPED_PATH Progress cuheap_search(PassedLayout passed, u32 lanes, Progress progress) {
+  const Layout &heap = passed;
+  const Request &request = progress.request;
+  const u64 size = progress.value;
+  choose_sources(heap, lanes, progress);
   if (any_lane(lanes, request.stage() == Stage::span)) return take_spans(heap, lanes, progress);
   // A survey can take long, so it waits until the other lanes have tried their sources.
   if (any_lane(lanes, request.stage() == Stage::exhausted) &&

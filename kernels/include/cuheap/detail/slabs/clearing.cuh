@@ -1,4 +1,4 @@
-// Clears the words of slabs that retire.
+// Clears the words of the slabs that a `free` retires.
 //
 // When blocks are freed in no order, the last few warps of a launch retire all the slabs. If each
 // lane cleared its own, the launch would wait for thousands of stores of 16 bytes.
@@ -27,9 +27,8 @@ CUHEAP_BULKY void clear_slabs(const Layout &heap, u32 lanes, u32 page, u32 capac
   sync_lanes(lanes);
 }
 
-// Only lanes that are in `free` come in crowds.
-CUHEAP_INLINE void clear_retired_slab(const Layout &heap, u32 page, u32 capacity, bool is_freeing) {
-  const u32 lanes = is_freeing && capacity > few_slots ? active_lanes() : 0;
+CUHEAP_INLINE void clear_closed_slab(const Layout &heap, u32 page, u32 capacity) {
+  const u32 lanes = capacity > few_slots ? active_lanes() : 0;
   if (count_bits(lanes) >= least_clearers)
     return clear_slabs(heap, kept_apart(lanes), page, capacity);
   Slab(heap, page, 0, capacity).clear_words(capacity, Lone());
