@@ -4,7 +4,6 @@
 #pragma once
 
 #include "../pages/gate.cuh"
-#include "../slabs/clearing.cuh"
 #include "../slabs/room.cuh"
 #include "slow_paths.cuh"
 
@@ -45,11 +44,7 @@ CUHEAP_INLINE void follow_up(const Source &source, u32 lanes, const void *addres
   // itself, which takes no warp operations.
   bool has_retired = false;
   if (empties && !state.is_watched() && slip_through_gate(heap, state.owner())) {
-    has_retired = close_slab(heap, place.page, state, slots);
-    if (has_retired) {
-      clear_closed_slab(heap, place.page, state.room());
-      return_pages(heap, {place.page, state.width()});
-    }
+    has_retired = retire_slab<InCrowd>(heap, place.page, state, slots);
     leave_gate(heap, Lone(), state.owner());
   }
   if (!has_retired) list_slab(heap, place.page, state, place.shape.capacity(), slots);

@@ -88,8 +88,7 @@ CUHEAP_BULKY PoolView view_pool(const Layout &heap, u32 lanes, PoolCounts counts
   // Spans need long runs kept whole, so their laps are short. A new lap must pass the pages that
   // cursors hold, which cuts grants short, so for slabs it waits until most pages there are free.
   // But a slab fits almost any gap, and need not lie far up.
-  // A new heap's first grants are all drawn before any counts as used, so they may go further.
-  const u32 ceiling = used + (used + free) * (count.returned() != 0 ? 2 : 3) / 8;
+  const u32 ceiling = used + (used + free) / 2;
   const bool is_due = for_slabs ? returned > int(larger(free / 8, smaller(2 * used, free / 2))) ||
                                       u32(rover) > ceiling
                                 : returned > int(smaller(used, free / 8));

@@ -1,4 +1,4 @@
-// Clears the words of the slabs that a `free` retires.
+// Clears the words of the slabs that retire.
 //
 // When blocks are freed in no order, the last few warps of a launch retire all the slabs. If each
 // lane cleared its own, the launch would wait for thousands of stores of 16 bytes.
@@ -27,11 +27,18 @@ CUHEAP_BULKY void clear_slabs(const Layout &heap, u32 lanes, u32 page, u32 capac
   sync_lanes(lanes);
 }
 
-CUHEAP_INLINE void clear_closed_slab(const Layout &heap, u32 page, u32 capacity) {
+CUHEAP_INLINE void clear_slab(const Layout &heap, u32 page, u32 capacity, Lone lane) {
+  Slab(heap, page, 0, capacity).clear_words(capacity, lane);
+}
+
+// A lane beside which many others may be retiring slabs.
+struct InCrowd {};
+
+CUHEAP_INLINE void clear_slab(const Layout &heap, u32 page, u32 capacity, InCrowd) {
   const u32 lanes = capacity > few_slots ? active_lanes() : 0;
   if (count_bits(lanes) >= least_clearers)
     return clear_slabs(heap, kept_apart(lanes), page, capacity);
-  Slab(heap, page, 0, capacity).clear_words(capacity, Lone());
+  clear_slab(heap, page, capacity, Lone());
 }
 
 } // namespace detail

@@ -14,7 +14,7 @@
 #pragma once
 
 #include "../pages/pool.cuh"
-#include "../records/registry.cuh"
+#include "clearing.cuh"
 
 namespace cuheap {
 namespace detail {
@@ -115,10 +115,11 @@ CUHEAP_INLINE void wake_slab(const Layout &heap, u32 page) {
   post_and(page_state(heap, page), ~PageState::watched);
 }
 
-// Starts to retire a slab whose room `slots` have brought to its whole capacity, inside the gate.
-// The caller must then clear its words and return its pages. If the state has changed since, this
-// does nothing and returns false. A lane that has changed the room has the duty.
-CUHEAP_INLINE bool close_slab(const Layout &heap, u32 page, PageState state, u32 slots) {
+// Inside the gate, for a slab whose room `slots` have brought to its whole capacity. If the state
+// has changed since, this does nothing and returns false. A lane that has changed the room has the
+// duty. `Company` is `Lone` or `InCrowd`.
+template <typename Company>
+CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, u32 slots) {
   // Acquire (block, room): the stores to the slab's blocks, to pass on to the pool.
   if (compare_exchange<Order::acquire>(page_state(heap, page), state.bits, 0ull) != state.bits)
     return false;
@@ -128,6 +129,8 @@ CUHEAP_INLINE bool close_slab(const Layout &heap, u32 page, PageState state, u32
 #pragma unroll
   for (u32 behind = 0; behind < max_slab_width; ++behind)
     if (behind < state.width()) store(page_shape(heap, page) - behind, 0u);
+  clear_slab(heap, page, state.room(), Company());
+  return_pages(heap, {page, state.width()});
   return true;
 }
 
@@ -142,10 +145,8 @@ CUHEAP_OUTLINED void add_room(PassedLayout passed, u32 page, u32 slots) {
   if (state.is_watched()) wake_slab(heap, page);
   state.bits &= ~PageState::watched;
   const u32 capacity = slab_capacity(heap, state.size_class(), state.width());
-  if (u32(state.room()) != capacity || !close_slab(heap, page, state, slots))
-    return list_slab(heap, page, state, capacity, slots);
-  Slab(heap, page, 0, capacity).clear_words(capacity, Lone());
-  return_pages(heap, {page, state.width()});
+  if (u32(state.room()) != capacity || !retire_slab<Lone>(heap, page, state, slots))
+    list_slab(heap, page, state, capacity, slots);
 }
 
 } // namespace detail

@@ -17,7 +17,7 @@ constexpr u32 busy_lanes = 24;
 // A crowd's grant has up to 2^`crowd_shift` times what was asked for.
 constexpr u32 crowd_shift = 6;
 // All the grants that are made at once take up to this part of the spare pages.
-constexpr float spare_taken = 7.f / 16;
+constexpr float spare_taken = 3.f / 8;
 // Each lane of the team that makes a grant formats at most so many slabs.
 constexpr u32 slabs_per_lane = 32;
 
