@@ -36,7 +36,8 @@ CUHEAP_DEVICE void count_room(Layout heap, const RoomQuery &job) {
                         ? slab_width(heap, size_class, true, false)
                         : 0;
 
-  u64 sure = 0, gain = 0, lowest = ~0ull;
+  // Beyond the `sure` blocks, wide slabs are `likely` to add some, and can add so many at `most`.
+  u64 sure = 0, likely = 0, most = 0, lowest = ~0ull;
   for (u32 page = threadIdx.x; page < reached_pages(heap); page += pack_threads) {
     const PageState state = {*page_state(heap, page)};
     if (state.starts_slab() && state.size_class() >= size_class &&
@@ -50,13 +51,15 @@ CUHEAP_DEVICE void count_room(Layout heap, const RoomQuery &job) {
     sure += narrow;
     lowest = smaller(lowest, u64(run.first) << 32 | run.pages);
     if (width <= 1) return false;
+    const u64 capacity = slab_capacity(heap, size_class, width);
     const u32 slabs = sure_cuts(run.pages, width), rest = unit == 1 ? run.pages - slabs * width : 0;
-    gain +=
-        larger(u64(slabs) * slab_capacity(heap, size_class, width) + rest * each, narrow) - narrow;
+    likely += larger(slabs * capacity + rest * each, narrow) - narrow;
+    most += larger(run.pages / width * capacity + run.pages % width / unit * each, narrow) - narrow;
     return false;
   });
   sure = sum_thread_block(sure);
-  gain = sum_thread_block(gain);
+  likely = sum_thread_block(likely);
+  most = sum_thread_block(most);
   lowest = reduce_thread_block(lowest, Least());
   if (threadIdx.x != 0) return;
 
@@ -67,9 +70,11 @@ CUHEAP_DEVICE void count_room(Layout heap, const RoomQuery &job) {
         view.used + 64 >= view.reached || view.used - view.used / 16 <= lowest >> 32;
     if (is_dense && width <= 1) sure += (u32(lowest) / unit - sure_cuts(u32(lowest), unit)) * each;
   }
-  // Requests that lose races for pages settle for narrow slabs, which a tenth allows for.
+  // Requests that lose races for pages settle for narrow slabs. So the count rests on wide ones
+  // only as far as it must, to come within a tenth of the most that could fit.
+  const u64 needed = larger(sure + most - (sure + most) / 10, sure) - sure;
   const u32 plenty = view.free - smaller(view.free, least_free_for_wide_slabs(heap));
-  *job.count = sure + gain * plenty / larger(view.free, 1u) * 9 / 10;
+  *job.count = sure + smaller(likely * plenty / larger(view.free, 1u) * 9 / 10, needed);
 }
 
 } // namespace detail

@@ -10,6 +10,7 @@ cases! {
     Nothing: [
         on_a_new_heap_it_is_within_a_tenth,
         on_a_fragmented_heap_it_misses_at_most_a_slab_or_span_in_each_run,
+        it_does_not_count_on_wide_slabs_where_narrow_ones_come_within_a_tenth,
         on_a_checked_heap_it_allows_for_the_guards,
     ],
 }
@@ -38,7 +39,13 @@ fn free(it: &Loaded, blocks: &[DevicePtr]) {
 fn assert_room(it: &Loaded, size: u32, allowance: u64) {
     let promised = it.heap.room_for(size.into()).unwrap();
     let mut blocks = make(it, promised, size);
-    assert!(!blocks.contains(&DevicePtr::NULL), "not all {promised} blocks of {size} bytes fit");
+    // If room is left, the nulls were false. Otherwise the promise was too high.
+    let nulls = blocks.iter().filter(|block| block.is_null()).count();
+    assert!(
+        nulls == 0,
+        "{nulls} of {promised} blocks of {size} bytes are null, and there is room for {}",
+        it.heap.room_for(size.into()).unwrap()
+    );
     blocks.extend(make(it, promised / 2 + 8, size).into_iter().filter(|block| !block.is_null()));
     let fitting = blocks.len() as u64;
     assert!(
@@ -80,12 +87,18 @@ fn on_a_new_heap_it_is_within_a_tenth(backend: &Backend) {
     assert_eq!(counts, [1, 0, 0]);
 }
 
+/// About one page in so many is `kept`, by a block of half its size.
+fn fragmented(backend: &Backend, kept: u64) -> Loaded {
+    let it = Loaded::new(backend, &FAULTS, scaled(backend, 512, 48) * MIB);
+    let mut blocks = make(&it, it.heap.capacity() >> 15, 1 << 15);
+    blocks.retain(|block| !mix((block.0 >> 15) % 100_003).is_multiple_of(2 * kept));
+    free(&it, &blocks);
+    it
+}
+
 fn on_a_fragmented_heap_it_misses_at_most_a_slab_or_span_in_each_run(backend: &Backend) {
     for kept in [3, 10, 40] {
-        let it = Loaded::new(backend, &FAULTS, scaled(backend, 512, 48) * MIB);
-        let mut blocks = make(&it, it.heap.capacity() >> 15, 1 << 15);
-        blocks.retain(|block| !mix((block.0 >> 15) % 100_003).is_multiple_of(2 * kept));
-        free(&it, &blocks);
+        let it = fragmented(backend, kept);
         let runs = it.live_blocks() + 1;
         for size in sizes(backend) {
             let in_each = match size >> 10 {
@@ -96,6 +109,13 @@ fn on_a_fragmented_heap_it_misses_at_most_a_slab_or_span_in_each_run(backend: &B
             assert_room(&it, size, runs * in_each);
         }
     }
+}
+
+/// Whether a run becomes a wide slab depends on the order of threads.
+fn it_does_not_count_on_wide_slabs_where_narrow_ones_come_within_a_tenth(backend: &Backend) {
+    let it = fragmented(backend, 3);
+    // A page holds four of either, but seven pages hold 32 of the first.
+    assert_eq!(it.heap.room_for(14_000).unwrap(), it.heap.room_for(16_384).unwrap());
 }
 
 fn on_a_checked_heap_it_allows_for_the_guards(backend: &Backend) {
