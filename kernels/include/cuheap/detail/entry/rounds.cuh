@@ -37,7 +37,8 @@ CUHEAP_INLINE void try_other_stripes(const Layout &heap, u32 lanes, Group group,
     const bool moves = draw.tickets.was_drawn() ? draw.tickets.left() < 0 : draw.surplus & idle;
     const bool has_work = draw.tickets.gives_ownership(group.count()) || draw.is_starved();
     // With no branch between them, both votes share one check of the mask.
-    if (!any_lane(lanes, moves) | any_lane(lanes, has_work)) return;
+    const bool all_stay = !any_lane(lanes, moves), some_work = any_lane(lanes, has_work);
+    if (all_stay | some_work) return;
     // Requests that kept asking would slow the refills that they wait for.
     if (tries >= quick_moves) pause(512);
     if (!moves) continue;
