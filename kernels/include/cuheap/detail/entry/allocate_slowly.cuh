@@ -82,7 +82,7 @@ CUHEAP_INLINE void skip_empty_sources(const Layout &heap, Request &request) {
 CUHEAP_OUTLINED Progress take_spans(PassedLayout passed, u32 lanes, Progress progress) {
   const Layout &heap = passed;
   Request &request = progress.request;
-  u32 gate = home_stripe(heap);
+  const u32 gate = home_stripe(heap);
   keep_on_stack(progress);
   const u32 pages = span_pages(heap, progress.value);
   const PoolCounts counts = read_pool_counts(heap);

@@ -108,8 +108,7 @@ CUHEAP_OUTLINED void survey_slabs(PassedLayout passed, Group team) {
 CUHEAP_OUTLINED void survey_pages(PassedLayout passed, Group team) {
   const Layout &heap = passed;
   Survey &survey = heap.control->survey.value;
-  u32 end = recorded_pages(heap);
-  const u32 share = (end / 256 / team.count() + 1) * 256;
+  const u32 end = recorded_pages(heap), share = (end / 256 / team.count() + 1) * 256;
   const u32 from = smaller(team.rank() * share, end), before = smaller(from + share, end);
   bool is_first = true;
   keep_on_stack(team);

@@ -1,4 +1,4 @@
-// Clears the words of the slabs that retire.
+// Clears the words of the slabs that retire, and of an elastic heap's new ones.
 //
 // When blocks are freed in no order, the last few warps of a launch retire all the slabs. If each
 // lane cleared its own, the launch would wait for thousands of stores of 16 bytes.

@@ -4,6 +4,7 @@
 // the owner then publishes them. Meanwhile others draw from the cursors of other stripes.
 #pragma once
 
+#include "clearing.cuh"
 #include "sizing.cuh"
 
 namespace cuheap {
@@ -74,7 +75,7 @@ CUHEAP_INLINE void format_grant(const Layout &heap, Group team, Grant grant) {
 #pragma unroll 1
   for (u32 skipped = team.rank() * width; is_elastic(heap) && skipped < grant.run.pages;
        skipped += team.count() * width)
-    Slab(heap, grant.run.first + skipped, 0, capacity).clear_words(capacity, Lone());
+    clear_slab(heap, grant.run.first + skipped, capacity, Lone());
 }
 
 // For the cursor's owner, after a release. It has `kept` the first tickets for its own group.

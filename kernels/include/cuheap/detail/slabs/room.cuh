@@ -118,7 +118,7 @@ CUHEAP_INLINE void wake_slab(const Layout &heap, u32 page) {
 // Inside the gate, for a slab whose room `slots` have brought to its whole capacity. If the state
 // has changed since, this does nothing and returns false. A lane that has changed the room has the
 // duty. `Company` is `Lone` or `InCrowd`.
-template <typename Company>
+template <class Company>
 CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, u32 slots) {
   // Acquire (block, room): the stores to the slab's blocks, to pass on to the pool.
   if (compare_exchange<Order::acquire>(page_state(heap, page), state.bits, 0ull) != state.bits)
