@@ -11,6 +11,7 @@ cases! {
         on_a_new_heap_it_is_within_a_tenth,
         on_a_fragmented_heap_it_misses_at_most_a_slab_or_span_in_each_run,
         it_does_not_count_on_wide_slabs_where_narrow_ones_come_within_a_tenth,
+        a_run_that_only_a_survey_finds_still_becomes_wide_slabs,
         on_a_checked_heap_it_allows_for_the_guards,
     ],
 }
@@ -116,6 +117,18 @@ fn it_does_not_count_on_wide_slabs_where_narrow_ones_come_within_a_tenth(backend
     let it = fragmented(backend, 3);
     // A page holds four of either, but seven pages hold 32 of the first.
     assert_eq!(it.heap.room_for(14_000).unwrap(), it.heap.room_for(16_384).unwrap());
+}
+
+fn a_run_that_only_a_survey_finds_still_becomes_wide_slabs(backend: &Backend) {
+    let it = Loaded::new(backend, &FAULTS, 48 * MIB);
+    let mut pages = make(&it, it.heap.capacity() >> 16, 1 << 16);
+    pages.sort_unstable();
+    free(&it, &[&pages[..300], &pages[301..611]].concat());
+    // This span fits only the upper run, and leaves the rover beyond the lower one.
+    assert_eq!(make(&it, 1, 310 << 16), [pages[301]]);
+    assert_eq!(make(&it, 1, 24_000), [pages[0]]);
+    // Its slab has three pages, which hold eight such blocks. One page holds only two.
+    assert_eq!([297, 298].map(|left| it.heap.room_for(left << 16).unwrap()), [1, 0]);
 }
 
 fn on_a_checked_heap_it_allows_for_the_guards(backend: &Backend) {

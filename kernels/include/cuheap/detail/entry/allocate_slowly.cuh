@@ -30,17 +30,26 @@ CUHEAP_WRAPPED_PATH Reservation cuheap_mend_set(PassedLayout passed, u32 stripe,
   return reserved;
 }
 
+// A class that fits one page gets wide slabs only if they waste less, and a `verdict` has a run for
+// one. Those of a heap that can grow count pages that are still absent.
+CUHEAP_INLINE Advice advice_from(const Layout &heap, u32 size_class, Verdict verdict) {
+  if (size_class == no_class || slab_width(heap, size_class, false, false) == 0)
+    return Advice::room;
+  const u32 width = slab_width(heap, size_class, true, false);
+  return width > 1 && width <= verdict.longest() && !can_grow(heap) ? Advice::room : Advice::pages;
+}
+
 // Returns whether a verdict rules the request out. It starts again if a new one does not.
 CUHEAP_INLINE bool heed_verdict(const Layout &heap, Request &request, u64 size) {
   const Verdict verdict = request.verdict(heap);
   const bool is_new = request.has_verdict() && !request.has_seen(verdict);
   if ((is_new || !verdict.is_stale()) && request.is_ruled_out(heap, size, verdict)) return true;
-  if (is_new) request.set_thorough(true);
+  if (is_new) request.set_advice(advice_from(heap, request.own_class(), verdict));
+  if (!request.has_verdict()) request.set_advice(Advice::seen);
   if (is_new && request.stage() == Stage::exhausted) {
     request.set_stage(request.own_class() == no_class ? Stage::span : Stage::holes);
     request.set_target(request.own_class());
   }
-  request.set_has_verdict(true);
   request.set_survey(verdict.survey() & 15);
   return false;
 }

@@ -46,7 +46,8 @@ CUHEAP_BULKY Plan plan_refill(const Layout &heap, u32 lanes, u32 gate, u32 strip
   const u32 crowd = crowd_for(heap, lanes, size_class, asked, view);
   const u32 share = share_of_spare(lanes, size_class, alike, spare_pages(heap, lanes, view));
   const Group team(lanes, owner);
-  const Wish wish = wish_for(heap, team, size_class, crowd, share, view.free, request.thorough());
+  const Wish wish =
+      wish_for(heap, team, size_class, crowd, share, view.free, request.advice() == Advice::pages);
   const u32 state = u32(PageState::slab(size_class, larger(wish.width, 1u), stripe));
   // A crowd needs a long run at once, and does not look for a gap.
   return {team,

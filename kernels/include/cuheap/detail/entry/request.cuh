@@ -46,6 +46,14 @@ enum class Stage : u32 {
   done
 };
 
+// What the verdicts have told a request.
+enum class Advice : u32 {
+  none,
+  seen,  // It has read one, which may be older than its call.
+  room,  // A survey has found room since.
+  pages, // Likewise, but perhaps only single pages, so it wants no wide slab.
+};
+
 #define CUHEAP_FIELD(Type, name, shift, width)                                                     \
   CUHEAP_DEVICE Type name() const { return Type(bits >> shift & low_bits<u32>(width)); }           \
   CUHEAP_DEVICE void set_##name(Type value) {                                                      \
@@ -67,10 +75,8 @@ struct Request {
   CUHEAP_FIELD(bool, insists, 24, 1)
   // Its stripe is starved, so a verdict may rule it out.
   CUHEAP_FIELD(bool, may_fail, 25, 1)
-  // A survey has found room, so it looks everywhere.
-  CUHEAP_FIELD(bool, thorough, 26, 1)
+  CUHEAP_FIELD(Advice, advice, 26, 2)
   // The low bits of the last verdict's number, if it has seen one.
-  CUHEAP_FIELD(bool, has_verdict, 27, 1)
   CUHEAP_FIELD(u32, survey, 28, 4)
 
   static CUHEAP_DEVICE Request of(u32 size_class, u32 align_shift) {
@@ -84,6 +90,9 @@ struct Request {
 
   CUHEAP_DEVICE bool is_pending() const { return stage() != Stage::done; }
   CUHEAP_DEVICE bool found_no_holes() const { return insists() && lost_holes() == 0; }
+  CUHEAP_DEVICE bool has_verdict() const { return advice() != Advice::none; }
+  // Whether it looks for pages everywhere.
+  CUHEAP_DEVICE bool thorough() const { return advice() >= Advice::room; }
   // Whether its next step is `cuheap_search`.
   CUHEAP_DEVICE bool searches() const {
     return is_pending() && (stage() > Stage::holes || may_fail());

@@ -168,7 +168,7 @@ CUHEAP_OUTLINED void make_verdicts(PassedLayout passed, Group team, bool could_u
   if (knows_slots) survey_slabs(heap, team);
   u64 classes = knows_slots ? load(&survey.room_classes) : low_bits<u64>(class_count);
   // A host that has refused may have memory by the next call.
-  const u64 stale = is_elastic(heap) && load(&survey.ceiling) < heap.pages ? Verdict::stale : 0;
+  const u64 stale = can_grow(heap) && load(&survey.ceiling) < heap.pages ? Verdict::stale : 0;
 #pragma unroll 1
   for (u32 shift = granule_shift + team.rank(); shift <= max_align_shift; shift += team.count()) {
     while (classes != 0 && !is_aligned(heap, highest_bit(classes), shift))
@@ -232,8 +232,8 @@ CUHEAP_OUTLINED void survey_heap(PassedLayout passed, u32 lanes, Request request
 #pragma unroll 1
     for (bool flushed = false;; flushed = true) {
       const bool fits =
-          is_elastic(heap) && grow_for(heap, team, waits & is_first_of(ballot(lanes, waits)),
-                                       span_pages(heap, size), request.align_pages(heap));
+          can_grow(heap) && grow_for(heap, team, waits & is_first_of(ballot(lanes, waits)),
+                                     span_pages(heap, size), request.align_pages(heap));
       make_verdicts(heap, team, waits && request.own_class() != no_class, span_pages(heap, size),
                     request.align_shift());
       if (flushed || fits || !has_hope()) break;

@@ -183,6 +183,9 @@ CUHEAP_INLINE u32 recorded_pages(const Layout &heap) {
                           : heap.pages;
 }
 
+// Whether a survey may ask the host for more pages.
+CUHEAP_INLINE bool can_grow(const Layout &heap) { return recorded_pages(heap) < heap.pages; }
+
 CUHEAP_INLINE u8 *page_start(const Layout &heap, u32 page) {
   return heap.arena + u64(page) * page_bytes(heap);
 }

@@ -90,10 +90,8 @@ struct Wish {
 
 // It is no more than its `team` can take in one round trip, and format quickly.
 CUHEAP_INLINE Wish wish_for(const Layout &heap, Group team, u32 size_class, u32 crowd, u32 share,
-                            u32 free, bool thorough) {
-  // A survey vouches only for single pages.
-  const bool wide = allows_wide_slabs(heap, free) &&
-                    !(thorough && slab_width(heap, size_class, false, false) != 0);
+                            u32 free, bool narrow) {
+  const bool wide = allows_wide_slabs(heap, free) && !narrow;
   const u32 width = free == 0 ? 0 : slab_width(heap, size_class, wide, crowd >= least_crowd);
   const u32 pages = smaller(grant_pages(heap, size_class, crowd, share, free),
                             team.count() * smaller(width * slabs_per_lane, 64u));
