@@ -32,6 +32,7 @@ const MEETINGS: &[(&str, usize)] = &[
     ("meet", 1),
     ("open_gate", 2),
     ("release_slots", 2),
+    ("settle_pool", 1),
     ("share_draw", 1),
     ("survey_cursors", 1),
     ("survey_heap", 4),

@@ -20,7 +20,7 @@ extern "C" __global__ void damage(cuheap::Heap handle, unsigned flaw, void *smal
   const Place place(heap, small);
   const u32 size_class = place.shape.size_class(), stripe = load_state(heap, place.page).owner();
   const u32 span = Place(heap, large).page, last = heap.pages - 1;
-  const auto add = [&](u32 set, u32 page) { PageSet(heap, set).insert({page, 1}); };
+  const auto add = [&](u32 set, u32 page) { PageSet(heap, set).post({page, 1}); };
   switch (flaw) {
   case 1:
     *page_state(heap, last) = ~0ull;
@@ -93,7 +93,7 @@ extern "C" __global__ void damage(cuheap::Heap handle, unsigned flaw, void *smal
 extern "C" __global__ void hint_at_every_page(cuheap::Heap handle) {
   Layout heap;
   memcpy(&heap, &handle, sizeof heap);
-  PageSet(heap, threadIdx.x).insert({0, heap.pages});
+  PageSet(heap, threadIdx.x).post({0, heap.pages});
 }
 
 // Counts the sizes whose class is wrong, and the dividends whose quotient is. One thread for each

@@ -98,7 +98,7 @@ CUHEAP_OUTLINED Progress take_spans(PassedLayout passed, u32 lanes, Progress pro
   enter_gate(heap, lanes, gate);
   const PoolView view = view_pool(heap, lanes, counts, false);
   const bool takes = request.stage() == Stage::span;
-  const Claim claim =
+  const Run claim =
       take_pages(heap, lanes, {takes && pages <= view.free ? pages : 0, request.align_pages(heap)},
                  Search::of(view, request.thorough(), true));
   if (claim.pages != 0) {

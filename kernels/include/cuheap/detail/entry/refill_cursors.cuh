@@ -77,15 +77,13 @@ CUHEAP_WRAPPED_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stri
   Haul haul =
       take_grant_pages(heap, lanes, team, plan.owner, plan.pages, state.width(), plan.search);
   keep_on_stack(haul);
-  const Grant grant = {{haul.claim.first, haul.claim.pages}, state};
+  const Grant grant = {haul.claim, state};
   format_grant(heap, team, grant);
   const bool owns = lane_id() == plan.owner, publishes = owns && grant.run.pages != 0;
   if (publishes) round.tickets = grant.tickets(heap);
   sync_lanes(lanes);
   // Release (grant): whoever draws a ticket must see the slabs' records.
   // Release (pages): what was acquired with the spare ones.
-  // Release (summary): this is also the fence of `tidy`.
-  // Acquire (summary): likewise.
   fence();
 
   u64 *const cursor = cursor_of(heap, state.owner(), state.size_class());
@@ -100,8 +98,8 @@ CUHEAP_WRAPPED_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stri
     }
     store(cursor, Tickets::none);
   }
-  settle_word(heap, haul);
-  finish_claim(heap, haul.claim, plan.reached, publishes);
+  put_spare_back(heap, haul);
+  if (publishes) finish_claim(heap, haul.claim, plan.reached);
   leave_gate(heap, lanes, gate);
   round.tickets.bits = shuffle(lanes, round.tickets.bits, round.group.leader());
   return round;

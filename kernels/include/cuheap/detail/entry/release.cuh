@@ -45,7 +45,8 @@ CUHEAP_INLINE void follow_up(const Source &source, u32 lanes, const void *addres
   bool has_retired = false;
   if (empties && !state.is_watched() && slip_through_gate(heap, state.owner())) {
     has_retired = retire_slab<InCrowd>(heap, place.page, state, slots);
-    leave_gate(heap, Lone(), state.owner());
+    leave_gate_with_pages(heap, Lone(), state.owner(),
+                          {place.page, has_retired ? state.width() : 0});
   }
   if (!has_retired) list_slab(heap, place.page, state, place.shape.capacity(), slots);
   const bool is_unsettled = state.is_watched() || (empties && !has_retired);

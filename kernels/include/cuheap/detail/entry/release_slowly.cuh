@@ -29,17 +29,15 @@ CUHEAP_SLOW_PATH void cuheap_finish_release(PassedLayout passed, u32 lanes, cons
   if (!any_lane(lanes, run.pages != 0 || page != no_page)) return;
   const u32 gate = home_stripe(heap);
   enter_gate(heap, lanes, gate);
-  if (run.pages != 0) return_pages(heap, run);
   if (page != no_page) add_room(heap, page, 0);
-  leave_gate(heap, lanes, gate);
+  leave_gate_with_pages(heap, lanes, gate, run);
 }
 
 CUHEAP_SLOW_PATH void cuheap_return_spare_pages(PassedLayout passed, u32 first, u32 pages) {
   const Layout &heap = passed;
   const u32 lanes = kept_apart(active_lanes()), gate = home_stripe(heap);
   enter_gate(heap, lanes, gate);
-  return_pages(heap, {first, pages});
-  leave_gate(heap, lanes, gate);
+  leave_gate_with_pages(heap, lanes, gate, {first, pages});
 }
 
 } // namespace detail

@@ -228,6 +228,7 @@ CUHEAP_OUTLINED void survey_heap(PassedLayout passed, u32 lanes, Request request
     if (is_checked(heap)) close_cells(heap, team);
     if (team.leads()) store(&survey.cycles, clock_hint());
     close_gate(heap, team);
+    settle_pool(heap, team);
     // Cursors give up their slots only if that may help, since it slows everyone else.
 #pragma unroll 1
     for (bool flushed = false;; flushed = true) {

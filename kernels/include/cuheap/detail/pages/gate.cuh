@@ -68,6 +68,7 @@ template <class Lanes>
 CUHEAP_INLINE void leave_gate(const Layout &heap, Lanes lanes, u32 stripe, bool made_room = true) {
   sync_lanes(lanes);
   // Release (survey): a survey must see all the room that was made or moved inside.
+  // Release (pages, words): for pages that the lane returns right after this.
   if (made_room) fence();
   if (is_first_of(lanes)) post_add(gate_part(heap, stripe), ~0u);
 }

@@ -1,7 +1,7 @@
 // A concurrent set of pages: a bitmap, under a summary that says which words are worth reading.
 //
 // Once every update has finished, the summary has a bit for each word that is not zero. It may have
-// more, which searches take back.
+// more, which can be taken back.
 #pragma once
 
 #include "../records/layout.cuh"
@@ -53,36 +53,25 @@ public:
     if (add(index, bits) == 0) mention(index);
   }
 
-  CUHEAP_DEVICE void insert(Run run) const {
-    const u32 end = run.first + run.pages, first = run.first / 64, last = (end - 1) / 64;
-#pragma unroll 1
-    for (u32 page = run.first; page < end; page = larger(last, page / 64 + 1) * 64)
-      insert(page / 64, bits_from(page, end));
-    // By the first test, the compiler can leave the rest out for a slab.
-    if (run.pages <= 64 || last - first < 2) return;
-    // The words between them were empty, so there is no need to wait for their old values.
-#pragma unroll 1
-    for (u32 index = first + 1; index < last; ++index) post_or(word(index), ~0ull);
-    // Release (summary): a `tidy` that erases one of these bits must see the word, and put it back.
-    fence();
-#pragma unroll 1
-    for (u32 index = first + 1; index < last; index = (index | 63) + 1)
-      post_or(summary(index / 64), bits_from(index, last));
-  }
-
   // Takes the summary's bit for a word back, unless the word has a page by now.
   CUHEAP_DEVICE void tidy(u32 index) const {
-    forget(index);
+    fetch_and(summary(index / 64), ~bit_for(index));
     // Release (summary): whoever adds to the word after the look below sets the bit after this.
     // Acquire (summary): the word behind the bit that this has erased.
     fence();
-    recheck(index, 0);
+    if (add(index, 0) != 0) mention(index);
   }
 
-  // The two halves of that, with a fence between them. The second may add pages too.
-  CUHEAP_DEVICE void forget(u32 index) const { fetch_and(summary(index / 64), ~bit_for(index)); }
-  CUHEAP_DEVICE void recheck(u32 index, u64 bits) const {
-    if ((add(index, bits) | bits) != 0) mention(index);
+  // These two add pages and wait for nothing. Nobody may `tidy` the set meanwhile. The caller may
+  // know that the summary has the (first) word.
+  CUHEAP_DEVICE void post(u32 index, u64 bits, bool is_mentioned = false) const {
+    if (!is_mentioned) mention(index);
+    post_or(word(index), bits);
+  }
+  CUHEAP_DEVICE void post(Run run, bool is_mentioned = false) const {
+    for_each_word(run.first, run.first + run.pages, [&](u32 index, u64 bits) {
+      post(index, bits, is_mentioned), is_mentioned = false;
+    });
   }
 
   // The first word from `index` up to `end` that the summary mentions, or `no_word`.

@@ -120,9 +120,9 @@ struct Search {
 };
 
 // Claims a demand at `first`, which may be anywhere.
-CUHEAP_BULKY Claim claim_at(const Layout &heap, u32 first, Demand demand) {
+CUHEAP_BULKY Run claim_at(const Layout &heap, u32 first, Demand demand) {
   const bool fits = demand.pages <= heap.pages - smaller(first, heap.pages);
-  Claim claim = claim_run(heap, {first, fits ? demand.pages : 0});
+  Run claim = claim_run(heap, {first, fits ? demand.pages : 0});
   if (claim.pages == 0) claim.first = lost_races;
   return claim;
 }
@@ -140,7 +140,7 @@ CUHEAP_BULKY u32 draw_place(const Layout &heap, u32 lanes, Demand demand) {
 }
 
 // For a lane whose blind tries have failed, or that makes none.
-CUHEAP_OUTLINED Claim search_for_pages(PassedLayout passed, Demand demand, Search search) {
+CUHEAP_OUTLINED Run search_for_pages(PassedLayout passed, Demand demand, Search search) {
   const Layout &heap = passed;
   keep_on_stack(demand, search);
   u64 *const rover = &heap.control->rover.value;
@@ -161,29 +161,29 @@ CUHEAP_OUTLINED Claim search_for_pages(PassedLayout passed, Demand demand, Searc
     }
     u32 first = find_run(heap, from, before, demand.pages, demand.align, for_gap);
     if (first == no_page && for_gap) continue;
-    if (first == no_page) return {found_nothing, 0, no_word};
+    if (first == no_page) return {found_nothing, 0};
     if (tries >= looks) {
       // Others may have found the same run. Tickets share it out.
       post_max(rover, seen >> 32 << 32 | first);
       first = draw_place(heap, own_lane(), demand);
     }
-    const Claim claim = claim_at(heap, first, demand);
+    const Run claim = claim_at(heap, first, demand);
     if (claim.pages != 0) return claim;
     if (tries < looks && search.thorough) store(rover, seen >> 32 << 32 | first);
   }
-  return {lost_races, 0, no_word};
+  return {lost_races, 0};
 }
 
 // Called together by `lanes`, inside the gate. Takes pages from the pool. Lanes that want none come
 // along.
-CUHEAP_BULKY Claim take_pages(const Layout &heap, u32 lanes, Demand demand, Search search) {
+CUHEAP_BULKY Run take_pages(const Layout &heap, u32 lanes, Demand demand, Search search) {
   bool is_blind = search.starts_blind() && demand.pages - 1 < 64;
-  Claim claim = {found_nothing, 0, no_word};
-  keep_on_stack(search, claim, lanes);
+  Run claim = {found_nothing, 0};
+  keep_on_stack(search, claim, lanes, demand);
 #pragma unroll 1
   for (u32 tries = 0; tries < blind_tries && any_lane(lanes, is_blind); ++tries) {
     const u32 first = draw_place(heap, lanes, {is_blind ? demand.pages : 0, demand.align});
-    const Claim tried = claim_at(heap, is_blind ? first : no_page, demand);
+    const Run tried = claim_at(heap, is_blind ? first : no_page, demand);
     if (is_blind) claim = tried;
     is_blind &= claim.pages == 0;
   }
@@ -195,7 +195,7 @@ CUHEAP_BULKY Claim take_pages(const Layout &heap, u32 lanes, Demand demand, Sear
 CUHEAP_BULKY Haul take_grant_pages(const Layout &heap, u32 lanes, Group team, u32 owner, u32 pages,
                                    u32 width, Search search) {
   bool is_blind = search.starts_blind() && pages != 0;
-  Haul haul = {{found_nothing, 0, no_word}, no_word, 0};
+  Haul haul = {{found_nothing, 0}, 0, 0};
   keep_on_stack(haul, search, width, team, owner, pages, lanes);
   u32 tries = 0;
 #pragma unroll 1
@@ -211,7 +211,7 @@ CUHEAP_BULKY Haul take_grant_pages(const Layout &heap, u32 lanes, Group team, u3
     if (tried.claim.pages == 0 && tried.spare != 0) {
       // Release (pages): what was acquired with those that go back.
       fence();
-      settle_word(heap, tried);
+      put_spare_back(heap, tried);
     }
   } while (++tries < blind_grant_tries && any_lane(lanes, is_blind));
   const bool searches = pages != 0 && haul.claim.pages == 0;

@@ -1,14 +1,18 @@
 // The pool of free pages: taking them and giving them back, inside the gate.
 //
 // Clearing a page's bit in the pool's set makes the page the caller's alone.
+//
+// A launch ends with pages coming back, so whoever returns them waits for nothing. It only has to
+// count them inside the gate. A survey then waits until the pool has as many as were counted.
 #pragma once
 
+#include "gate.cuh"
 #include "page_set.cuh"
 
 namespace cuheap {
 namespace detail {
 
-// It only steers, and no null rests on it. Its parts are added up.
+// It is exact while the gate is closed and empty. Its parts are added up.
 struct PageCount {
   u64 sum;
 
@@ -29,66 +33,113 @@ CUHEAP_INLINE PageCount count_pages(const Layout &heap) {
   return {sum};
 }
 
-// Puts pages back in the pool without counting them.
-CUHEAP_INLINE void put_back(const Layout &heap, Run run) {
+CUHEAP_INLINE void count_returned(const Layout &heap, u32 pages) {
+  post_add(page_count_part(heap), u64(pages) << 32 | pages);
+}
+
+// Inside the gate. Returns pages whose records already say that they are free.
+CUHEAP_INLINE void return_pages(const Layout &heap, Run run) {
+  count_returned(heap, run.pages);
   // Release (pages, words): their next owner must see their cleared records, and come after all
   // stores to their blocks and all frees of them.
   fence();
-  PageSet(heap, pool_set).insert(run);
+  PageSet(heap, pool_set).post(run);
 }
 
-// Returns pages whose records already say that they are free.
-CUHEAP_INLINE void return_pages(const Layout &heap, Run run) {
-  post_add(page_count_part(heap), u64(run.pages) << 32 | run.pages);
-  put_back(heap, run);
+// The same for `lanes` that are leaving the gate, whose fence serves for both. A run may be empty.
+template <class Lanes>
+CUHEAP_INLINE void leave_gate_with_pages(const Layout &heap, Lanes lanes, u32 stripe, Run run) {
+  const PageSet pool(heap, pool_set);
+  u64 summary = 0;
+  if (run.pages != 0)
+    count_returned(heap, run.pages), summary = load(pool.summary(run.first / 4096));
+  leave_gate(heap, lanes, stripe);
+  // A crowd would queue to set one bit of the summary. If it was set, it stays so: only a survey
+  // could take it back, and that waits for these pages.
+  pool.post(run, summary >> needed_only_now(run.first / 64 % 64) & 1);
 }
 
-// Pages that were taken from the pool. Unless there are none, the caller must `finish_claim`.
-struct Claim {
-  u32 first, pages;
-  u32 emptied; // A word of the pool that this has left empty, or `no_word`.
-};
+// Counts the free pages in the `words` that one word of the pool's summary stands for, and leaves
+// in it just those that have some.
+CUHEAP_INLINE u32 recount_words(const PageSet &pool, u32 summary, u64 words) {
+  u32 pages = 0;
+  u64 filled = 0;
+#pragma unroll 1
+  while (words != 0) {
+    const u32 bit = lowest_bit(words) / 4 * 4;
+    u64 four[4];
+    load_four(pool.word(summary * 64 + bit), four);
+    words &= ~(15ull << bit);
+    if ((four[0] | four[1] | four[2] | four[3]) == 0) continue;
+    u32 found = 0;
+#pragma unroll
+    for (u32 k = 0; k < 4; ++k) pages += count_bits(four[k]), found |= u32(four[k] != 0) << k;
+    filled |= u64(found) << bit;
+  }
+  store(pool.summary(summary), filled);
+  return pages;
+}
+
+// Called together by the `team` that has closed the gate. Waits for the pages that are on their way
+// back, and makes the pool's summary exact. It trusts that only for its first look.
+CUHEAP_OUTLINED void settle_pool(PassedLayout passed, Group team) {
+  const Layout &heap = passed;
+  const PageSet pool(heap, pool_set);
+  const u32 words = (recorded_pages(heap) + 63) / 64;
+  u32 counted = count_pages(heap).free();
+  keep_on_stack(team, counted);
+#pragma unroll 1
+  for (bool is_first = true;; is_first = false, pause()) {
+    u32 found = 0;
+#pragma unroll 1
+    for (u32 index = team.rank(); index * 64 < words; index += team.count())
+      found += recount_words(pool, index,
+                             is_first ? load(pool.summary(index)) : bits_from(index * 64, words));
+    if (sum_over_lanes<1 << max_page_bits>(team.peers, found) >= counted) break;
+  }
+  sync_lanes(team.peers);
+}
 
 // Clears `bits` in a word of the pool, and gives the word as it was.
 CUHEAP_INLINE u64 take_from_word(const Layout &heap, u32 index, u64 bits) {
   const PageSet pool(heap, pool_set);
   // Acquire (pages): their cleared records, and the last stores to their old blocks.
   const u64 old = fetch_and<Order::acquire>(pool.word(index), ~bits);
-  // Nobody else can put a page in a word that is all the caller's.
+  // Nobody else can put a page in a word that is all the caller's. Any other word that is left
+  // empty stays in the summary until a survey.
   if ((old & bits) == ~0ull) post_and(pool.summary(index / 64), ~bit_for(index));
   return old;
 }
 
-// Takes all the pages of a run, or none.
-CUHEAP_INLINE Claim claim_run(const Layout &heap, Run wanted) {
+// Takes all the pages of a run, or none. The caller must `finish_claim` if it gets them.
+CUHEAP_INLINE Run claim_run(const Layout &heap, Run wanted) {
   const PageSet pool(heap, pool_set);
   const u32 end = wanted.first + wanted.pages;
-  u32 page = wanted.first, emptied = no_word;
+  u32 page = wanted.first;
   u64 lost = 0; // In the word before `page`.
 #pragma unroll 1
   for (bool goes_on = page < end; some_lane(goes_on);) {
     if (!goes_on) continue;
     const u32 index = page / 64;
     const u64 bits = bits_from(page, end), old = take_from_word(heap, index, bits);
-    if ((old & ~bits) == 0 && old != ~0ull) emptied = index;
     page = smaller(index * 64 + 64, end);
     lost = bits & ~old;
     goes_on = lost == 0 && page < end;
   }
-  if (lost == 0) return {wanted.first, wanted.pages, emptied};
+  if (lost == 0) return wanted;
   // Release (pages): what was acquired with those that go back.
   fence();
   for_each_word(wanted.first, page, [&](u32 index, u64 spare) {
     if (index == (page - 1) / 64) spare &= ~lost;
-    if (spare != 0) pool.insert(index, spare);
+    if (spare != 0) pool.post(index, spare);
   });
-  return {wanted.first, 0, no_word};
+  return {wanted.first, 0};
 }
 
 // A lane's view of what its team has taken from the pool.
 struct Haul {
-  Claim claim;
-  u32 index; // The lane's word, if it must `settle_word`, and else `no_word`.
+  Run claim;
+  u32 index; // The lane's word.
   u64 spare; // The pages there that it took in vain.
 };
 
@@ -104,8 +155,6 @@ CUHEAP_BULKY Haul haul_pages(const Layout &heap, u32 lanes, Group team, Run want
   const u32 index = first / 64 + team.rank();
   const u64 bits = bits_between(index, first, end);
   const u64 old = bits != 0 ? take_from_word(heap, index, bits) : 0, lost = bits & ~old;
-  const u64 taken = bits & old;
-  const bool has_emptied = old == taken && old != 0 && old != ~0ull;
   const u32 losers = ballot(lanes, lost != 0) & team.peers, from = losers != 0 ? losers : lanes;
   const u32 before = shuffle(lanes, index * 64 + lowest_bit(lost | 1ull << 63), lowest_bit(from));
   const u32 after = shuffle(lanes, index * 64 + highest_bit(lost | 1) + 1, highest_bit(from));
@@ -115,25 +164,20 @@ CUHEAP_BULKY Haul haul_pages(const Layout &heap, u32 lanes, Group team, Run want
     first = after;
   }
   const u32 pages = divide_small(end - first, unit) * unit;
-  const u64 spare = taken & ~bits_between(index, first, first + pages);
-  const bool needs_tidying = has_emptied && spare == 0;
-  if (needs_tidying) PageSet(heap, pool_set).forget(index);
-  return {{first, pages, no_word}, needs_tidying || spare != 0 ? index : no_word, spare};
+  return {{first, pages}, index, bits & old & ~bits_between(index, first, first + pages)};
 }
 
-// Comes after a fence. Puts a lane's spare pages back, or finishes tidying its word.
-CUHEAP_INLINE void settle_word(const Layout &heap, Haul haul) {
-  if (haul.index != no_word) PageSet(heap, pool_set).recheck(haul.index, haul.spare);
+// Comes after a fence.
+CUHEAP_INLINE void put_spare_back(const Layout &heap, Haul haul) {
+  if (haul.spare != 0) PageSet(heap, pool_set).post(haul.index, haul.spare);
 }
 
-// The part of a claim that nobody need wait for. `reached` is that total as it was earlier. Of a
-// team's lanes, only one `counts` the pages.
-CUHEAP_INLINE void finish_claim(const Layout &heap, Claim claim, u32 reached, bool counts = true) {
+// The part of a claim that nobody need wait for. `reached` is that total as it was earlier.
+CUHEAP_INLINE void finish_claim(const Layout &heap, Run claim, u32 reached) {
   const u32 end = claim.first + claim.pages;
-  if (counts) post_add(page_count_part(heap), 0 - u64(claim.pages));
-  if (counts && reached < end)
+  post_add(page_count_part(heap), 0 - u64(claim.pages));
+  if (reached < end)
     post_max(&heap.control->totals.value.reached, smaller(((end - 1) | 63) + 1, heap.pages));
-  if (claim.emptied != no_word) PageSet(heap, pool_set).tidy(claim.emptied);
 }
 
 } // namespace detail

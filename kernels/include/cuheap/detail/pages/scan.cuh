@@ -44,8 +44,7 @@ CUHEAP_INLINE void scan_runs(const Layout &heap, Scan scan, Visit visit, u32 als
   while (page < scan.before || is_wanted(start)) {
     u64 words[4] = {};
     if (page / 64 < set_words(heap)) {
-      load_pair(pool.word(page / 64), words[0], words[1]);
-      load_pair(pool.word(page / 64 + 2), words[2], words[3]);
+      load_four(pool.word(page / 64), words);
 #pragma unroll
       for (u32 i = 0; i < 4 && also != pool_set; ++i)
         words[i] |= load(PageSet(heap, also).word(page / 64 + i));

@@ -33,6 +33,10 @@ CUHEAP_INLINE void load_pair(const u64 *at, u64 &first, u64 &second) {
   first = sim::read(at), second = sim::read(at + 1);
 }
 
+CUHEAP_INLINE void load_four(const u64 *at, u64 (&words)[4]) {
+  for (u32 i = 0; i < 4; ++i) words[i] = sim::read(at + i);
+}
+
 CUHEAP_INLINE void clear_pair(u64 *at) { atomicExch(at, 0ull), atomicExch(at + 1, 0ull); }
 
 #else
@@ -88,7 +92,16 @@ CUHEAP_INLINE void load_pair(const u64 *at, u64 &first, u64 &second) {
                : "memory");
 }
 
-// Two relaxed stores of zero, likewise.
+// Four of them. With an address each, `ptxas` would often make the second wait for the first.
+CUHEAP_INLINE void load_four(const u64 *at, u64 (&words)[4]) {
+  asm volatile("ld.relaxed.gpu.global.v2.b64 {%0, %1}, [%4];\n\t"
+               "ld.relaxed.gpu.global.v2.b64 {%2, %3}, [%4+16];"
+               : "=l"(words[0]), "=l"(words[1]), "=l"(words[2]), "=l"(words[3])
+               : "l"(at)
+               : "memory");
+}
+
+// Two relaxed stores of zero in one instruction.
 CUHEAP_INLINE void clear_pair(u64 *at) {
   asm volatile("st.relaxed.gpu.global.v2.b64 [%0], {0, 0};" ::"l"(at) : "memory");
 }

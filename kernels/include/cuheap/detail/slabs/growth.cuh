@@ -49,7 +49,7 @@ CUHEAP_OUTLINED void admit_pages(PassedLayout passed, Run run) {
   const Layout &heap = passed;
   poison(page_start(heap, run.first), u64(run.pages) << heap.page_shift);
 #pragma unroll 1
-  for (u32 set = pool_set; set <= present_set; ++set) PageSet(heap, set).insert(run);
+  for (u32 set = pool_set; set <= present_set; ++set) PageSet(heap, set).post(run);
   count_present(heap, int(run.pages));
   // The rover moves only upwards, and may have passed these pages while they were absent.
   const u64 rover = load(&heap.control->rover.value);

@@ -117,7 +117,7 @@ CUHEAP_INLINE void wake_slab(const Layout &heap, u32 page) {
 
 // Inside the gate, for a slab whose room `slots` have brought to its whole capacity. If the state
 // has changed since, this does nothing and returns false. A lane that has changed the room has the
-// duty. `Company` is `Lone` or `InCrowd`.
+// duty, and must then return the slab's pages. `Company` is `Lone` or `InCrowd`.
 template <class Company>
 CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, u32 slots) {
   // Acquire (block, room): the stores to the slab's blocks, to pass on to the pool.
@@ -130,7 +130,6 @@ CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, u3
   for (u32 behind = 0; behind < max_slab_width; ++behind)
     if (behind < state.width()) store(page_shape(heap, page) - behind, 0u);
   clear_slab(heap, page, state.room(), Company());
-  return_pages(heap, {page, state.width()});
   return true;
 }
 
@@ -145,8 +144,9 @@ CUHEAP_OUTLINED void add_room(PassedLayout passed, u32 page, u32 slots) {
   if (state.is_watched()) wake_slab(heap, page);
   state.bits &= ~PageState::watched;
   const u32 capacity = slab_capacity(heap, state.size_class(), state.width());
-  if (u32(state.room()) != capacity || !retire_slab<Lone>(heap, page, state, slots))
-    list_slab(heap, page, state, capacity, slots);
+  if (u32(state.room()) == capacity && retire_slab<Lone>(heap, page, state, slots))
+    return return_pages(heap, {page, state.width()});
+  list_slab(heap, page, state, capacity, slots);
 }
 
 } // namespace detail
