@@ -18,12 +18,14 @@ __global__ void __launch_bounds__(1024, 2) allocate_otherwise(void **blocks) {
   blocks[0] = new Wide{7};
   blocks[1] = new Wide[2];
   cudaMalloc(&blocks[2], 8);
+  cudaMalloc<int>(reinterpret_cast<int **>(&blocks[3]), 12);
 }
 
 __global__ void free_otherwise(void **blocks) {
   delete static_cast<Wide *>(blocks[0]);
   delete[] static_cast<Wide *>(blocks[1]);
   cudaFree(blocks[2]);
+  cudaFree(blocks[3]);
 }
 
 __global__ void number(int **rows) {
@@ -111,7 +113,7 @@ void the_limit_is_honoured(void **blocks) {
 
 void every_way_to_allocate_is_on_the_heap(void **blocks) {
   allocate_otherwise<<<1, 1>>>(blocks);
-  EXPECT(stats().live_blocks == 3 && reinterpret_cast<size_t>(blocks[0]) % 128 == 0);
+  EXPECT(stats().live_blocks == 4 && reinterpret_cast<size_t>(blocks[0]) % 128 == 0);
   EXPECT(cudaFree(static_cast<char *>(blocks[0]) + 16) == cudaErrorInvalidValue);
   cudaGetLastError();
   free_otherwise<<<1, 1>>>(blocks);

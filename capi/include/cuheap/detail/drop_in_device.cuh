@@ -80,6 +80,17 @@ extern "C" __forceinline__ __device__ cudaError_t __cudaCDP2Free(void *address) 
 
 #else
 
+// A call that names its type escapes the macro below. This overload has no type to deduce, which
+// makes it more specialised than the toolkit's.
+template <class T> struct cuheap_named {
+  using type = T;
+};
+template <class T>
+static inline __host__ __device__ cudaError_t cudaMalloc(typename cuheap_named<T>::type **address,
+                                                         size_t size) {
+  return cuheap_cudaMalloc(address, size);
+}
+
 // The toolkit has defined them already. Only calls may change: Thrust has both functions as
 // arguments of its kernels' templates, whose names must be the same for the host and the device.
 #define cudaMalloc(...) cuheap_cudaMalloc(__VA_ARGS__)
