@@ -8,6 +8,10 @@
 // that a fast path calls. A kernel that takes such an address needs the registers of every such
 // function, even of those that it never calls. With the address in a variable, only the first does.
 // Each function is then held to 40 registers by `keep_on_stack`. `capi/tests/compare` checks that.
+//
+// Half of the registers above R31 survive such a call, so a kernel with many live values needs
+// twice as many. `.abi_preserve` would make it spill them instead, but then any virtual function
+// that allocates or frees takes 255, and relocatable code that has one does not build.
 #pragma once
 
 #include "front.cuh"

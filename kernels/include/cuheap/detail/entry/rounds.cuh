@@ -44,7 +44,7 @@ CUHEAP_INLINE void try_other_stripes(const Layout &heap, u32 lanes, Group group,
     if (!moves) continue;
     // With even steps, a large crowd would all move on to one cursor and empty it too. With random
     // ones, a few requests would leave a slab partly used in every stripe.
-    const u32 step = draw.tickets.left() < -scattering_crowd ? clock_hint() * 0x9e3779b1u >> 27 : 0;
+    const u32 step = draw.tickets.left() < -scattering_crowd ? random_below(max_stripes) : 0;
     // The count of pages may be from before an elastic heap grew, and then names fewer stripes.
     stripe = (stripe + (step | 1)) &
              (draw.surplus & idle

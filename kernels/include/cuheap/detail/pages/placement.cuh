@@ -127,14 +127,18 @@ CUHEAP_BULKY Run claim_at(const Layout &heap, u32 first, Demand demand) {
   return claim;
 }
 
+// Moves the rover on by so many `pages`, and gives the first.
+CUHEAP_INLINE u32 draw_pages(const Layout &heap, u64 pages) {
+  return smaller(u32(fetch_add(&heap.control->rover.value, pages)), heap.pages);
+}
+
 // Called together by `lanes`. Draws tickets for a demand, and gives the page at which it should
 // claim. All requests share the rover, so lanes that want as many pages draw as one.
 CUHEAP_BULKY u32 draw_place(const Layout &heap, u32 lanes, Demand demand) {
   const u32 pages = (demand.pages + demand.align - 1) & (0 - demand.align);
   const Group group(lanes, pages);
   u32 first = 0;
-  if (pages != 0 && group.leads())
-    first = u32(fetch_add(&heap.control->rover.value, u64(pages) * group.count()));
+  if (pages != 0 && group.leads()) first = draw_pages(heap, u64(pages) * group.count());
   first = smaller(shuffle(lanes, first, group.leader()) + pages * group.rank(), heap.pages);
   return first + pages_to_alignment(heap, first, demand.align);
 }
@@ -202,7 +206,7 @@ CUHEAP_BULKY Haul take_grant_pages(const Layout &heap, u32 lanes, Group team, u3
   do {
     Run run = {0, 0};
     if (is_blind) {
-      run.first = smaller(u32(fetch_add(&heap.control->rover.value, u64(pages))), heap.pages);
+      run.first = draw_pages(heap, pages);
       run.pages = smaller(pages, heap.pages - run.first);
     }
     run = {shuffle(lanes, run.first, owner), shuffle(lanes, run.pages, owner)};

@@ -74,6 +74,14 @@ CUHEAP_INLINE u32 *page_shape(const Layout &heap, u32 page) {
   return reinterpret_cast<u32 *>(offset_by(reinterpret_cast<u8 *>(heap.control), ~page, 4));
 }
 
+// Writes the shapes of the slab at `page`, whose first is `first`, or clears them.
+template <bool clears>
+CUHEAP_INLINE void store_shapes(const Layout &heap, u32 page, u32 width, PageShape first = {0}) {
+#pragma unroll
+  for (u32 behind = 0; behind < max_slab_width; ++behind)
+    if (behind < width) store(page_shape(heap, page) - behind, clears ? 0 : first.bits | behind);
+}
+
 // Neighbours have theirs in heads that lie far apart. Scattered frees would otherwise load the
 // slices of the L2 cache unevenly. So heads come in whole blocks, of eight for each stripe.
 CUHEAP_INLINE u64 *page_state(const Layout &heap, u32 page) {

@@ -63,13 +63,10 @@ CUHEAP_INLINE void format_grant(const Layout &heap, Group team, Grant grant) {
 #pragma unroll 1
   for (u32 skipped = team.rank() * width; skipped < grant.run.pages;
        skipped += team.count() * width) {
-    const u32 page = grant.run.first + skipped, shape = first.bits;
+    const u32 page = grant.run.first + skipped;
     post_add(page_state(heap, page), grant.state.bits);
     post_or(PageSet(heap, unwatched_set).word(page / 64), bit_for(page));
-#pragma unroll
-    for (u32 behind = 0; behind < max_slab_width; ++behind)
-      if (behind < width)
-        store(page_shape(heap, page) - behind, shape | PageShape::of(0, 0, behind).bits);
+    store_shapes<false>(heap, page, width, first);
   }
   // One warp that cleared all the slot tables of new pages would keep the chip waiting.
 #pragma unroll 1

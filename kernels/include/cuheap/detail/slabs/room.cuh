@@ -126,9 +126,7 @@ CUHEAP_INLINE bool retire_slab(const Layout &heap, u32 page, PageState state, u3
   if (!state.tops(rich_room(state.room()), slots)) count_rich_slab(heap, state, -1);
   if (slots != u32(state.room()))
     post_and(PageSet(heap, state.size_class()).word(page / 64), ~bit_for(page));
-#pragma unroll
-  for (u32 behind = 0; behind < max_slab_width; ++behind)
-    if (behind < state.width()) store(page_shape(heap, page) - behind, 0u);
+  store_shapes<true>(heap, page, state.width());
   clear_slab(heap, page, state.room(), Company());
   return true;
 }
