@@ -2,4 +2,4 @@
 #pragma once
 
 // The version of the records that the device headers know. It is a hash of those headers.
-#define CUHEAP_LAYOUT_VERSION 379848930
+#define CUHEAP_LAYOUT_VERSION 530439042

@@ -24,7 +24,7 @@ constexpr u32 hole_patience = 4, many_losers = 2;
 
 // A request moves on to this many stripes in a row, and to the first few without a pause.
 constexpr u32 most_moves = 16, quick_moves = 4;
-// It takes a random step from a cursor that is overdrawn by more than this.
+// A call takes a random step if one of its cursors is overdrawn by more than this.
 constexpr int scattering_crowd = 48;
 
 // Called together by `lanes`, with what their leaders have drawn. Those who came to a cursor that
@@ -41,10 +41,12 @@ CUHEAP_INLINE void try_other_stripes(const Layout &heap, u32 lanes, Group group,
     if (all_stay | some_work) return;
     // Requests that kept asking would slow the refills that they wait for.
     if (tries >= quick_moves) pause(512);
-    if (!moves) continue;
     // With even steps, a large crowd would all move on to one cursor and empty it too. With random
-    // ones, a few requests would leave a slab partly used in every stripe.
-    const u32 step = draw.tickets.left() < -scattering_crowd ? random_below(max_stripes) : 0;
+    // ones, a few requests would leave a slab partly used in every stripe. All the groups take the
+    // same step, so that their draws still share cache lines.
+    const bool scatters = any_lane(lanes, moves && draw.tickets.left() < -scattering_crowd);
+    if (!moves) continue;
+    const u32 step = scatters ? clock_hint() * 0x9e3779b1u >> 27 : 0;
     // The count of pages may be from before an elastic heap grew, and then names fewer stripes.
     stripe = (stripe + (step | 1)) &
              (draw.surplus & idle
