@@ -12,6 +12,7 @@ cases! {
         on_a_fragmented_heap_it_misses_at_most_a_slab_or_span_in_each_run,
         it_does_not_count_on_wide_slabs_where_narrow_ones_come_within_a_tenth,
         a_run_that_only_a_survey_finds_still_becomes_wide_slabs,
+        single_pages_serve_a_class_that_prefers_wide_slabs,
         on_a_checked_heap_it_allows_for_the_guards,
     ],
 }
@@ -129,6 +130,19 @@ fn a_run_that_only_a_survey_finds_still_becomes_wide_slabs(backend: &Backend) {
     assert_eq!(make(&it, 1, 24_000), [pages[0]]);
     // Its slab has three pages, which hold eight such blocks. One page holds only two.
     assert_eq!([297, 298].map(|left| it.heap.room_for(left << 16).unwrap()), [1, 0]);
+}
+
+/// A heap that can grow has a long run of absent pages too, which it does not need.
+fn single_pages_serve_a_class_that_prefers_wide_slabs(backend: &Backend) {
+    for most in [48 * MIB, 256 * MIB] {
+        let heap = Heap::builder(48 * MIB).elastic(most).build(&backend.context.stream().unwrap());
+        let it = Loaded::of(backend, &FAULTS, heap.unwrap());
+        let mut pages = make(&it, it.heap.capacity() >> 16, 1 << 16);
+        pages.retain(|page| (page.0 >> 16) % 2 == 0);
+        free(&it, &pages);
+        assert_eq!(it.heap.room_for(24_000).unwrap(), 2 * pages.len() as u64);
+        assert!(pages.contains(&make(&it, 1, 24_000)[0]));
+    }
 }
 
 fn on_a_checked_heap_it_allows_for_the_guards(backend: &Backend) {
