@@ -50,7 +50,7 @@ CUHEAP_DEVICE void adopt_holders(Layout heap, const Adoption &job) {
     for_each_word(it.first, it.first + it.pages, [&](u32 index, u64 bits) {
       post_and(PageSet(heap, pool_set).word(index), ~bits);
     });
-    finish_claim(heap, {it.first, it.pages}, 0);
+    finish_claim(heap, Lone(), {it.first, it.pages}, 0);
   }
 }
 

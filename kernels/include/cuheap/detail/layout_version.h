@@ -2,4 +2,4 @@
 #pragma once
 
 // The version of the records that the device headers know. It is a hash of those headers.
-#define CUHEAP_LAYOUT_VERSION 530439042
+#define CUHEAP_LAYOUT_VERSION 518534632

@@ -99,7 +99,7 @@ CUHEAP_WRAPPED_PATH Round cuheap_refill(PassedLayout passed, u32 lanes, u32 stri
     store(cursor, Tickets::none);
   }
   put_spare_back(heap, haul);
-  if (publishes) finish_claim(heap, haul.claim, plan.reached);
+  if (publishes) finish_claim(heap, Lone(), haul.claim, plan.reached);
   leave_gate(heap, lanes, gate);
   round.tickets.bits = shuffle(lanes, round.tickets.bits, round.group.leader());
   return round;

@@ -47,12 +47,13 @@ CUHEAP_INLINE void return_pages(const Layout &heap, Run run) {
 }
 
 // The same for `lanes` that are leaving the gate, whose fence serves for both. A run may be empty.
+// A crowd would queue for the count, so lanes with runs of one length add to it as one.
 template <class Lanes>
 CUHEAP_INLINE void leave_gate_with_pages(const Layout &heap, Lanes lanes, u32 stripe, Run run) {
   const PageSet pool(heap, pool_set);
-  u64 summary = 0;
-  if (run.pages != 0)
-    count_returned(heap, run.pages), summary = load(pool.summary(run.first / 4096));
+  const auto alike = group_within(lanes, run.pages);
+  if (run.pages != 0 && alike.leads()) count_returned(heap, run.pages * alike.count());
+  const u64 summary = run.pages != 0 ? load(pool.summary(run.first / 4096)) : 0;
   leave_gate(heap, lanes, stripe);
   // A crowd would queue to set one bit of the summary. If it was set, it stays so: only a survey
   // could take it back, and that waits for these pages.
@@ -172,11 +173,16 @@ CUHEAP_INLINE void put_spare_back(const Layout &heap, Haul haul) {
   if (haul.spare != 0) PageSet(heap, pool_set).post(haul.index, haul.spare);
 }
 
-// The part of a claim that nobody need wait for. `reached` is that total as it was earlier.
-CUHEAP_INLINE void finish_claim(const Layout &heap, Run claim, u32 reached) {
-  const u32 end = claim.first + claim.pages;
-  post_add(page_count_part(heap), 0 - u64(claim.pages));
-  if (reached < end)
+// Called together by `lanes`, whose claims may be empty. The part of a claim that nobody need wait
+// for. `reached` is that total as it was earlier.
+template <class Lanes>
+CUHEAP_INLINE void finish_claim(const Layout &heap, Lanes lanes, Run claim, u32 reached) {
+  const auto alike = group_within(lanes, claim.pages);
+  const u32 end = claim.first + claim.pages, last_end = shuffle(lanes, end, alike.last());
+  if (claim.pages == 0) return;
+  if (alike.leads()) post_add(page_count_part(heap), 0 - u64(claim.pages * alike.count()));
+  // The last lane's claim is mostly the highest.
+  if (reached < end && (end > last_end || alike.rank() == alike.count() - 1))
     post_max(&heap.control->totals.value.reached, smaller(((end - 1) | 63) + 1, heap.pages));
 }
 
