@@ -2,4 +2,4 @@
 #pragma once
 
 // The version of the records that the device headers know. It is a hash of those headers.
-#define CUHEAP_LAYOUT_VERSION 518534632
+#define CUHEAP_LAYOUT_VERSION 466524824

@@ -101,8 +101,11 @@ CUHEAP_OUTLINED Progress take_spans(PassedLayout passed, u32 lanes, Progress pro
   const Run claim =
       take_pages(heap, lanes, {takes && pages <= view.free ? pages : 0, request.align_pages(heap)},
                  Search::of(view, request.thorough(), true));
-  if (claim.pages != 0) progress.finish(open_span(heap, claim, progress.value));
-  finish_claim(heap, lanes, claim, view.reached);
+  if (claim.pages != 0) {
+    // Others go by the count of free pages, so it must not wait for lanes that still search.
+    finish_claim(heap, active_lanes() & lanes, claim, view.reached);
+    progress.finish(open_span(heap, claim, progress.value));
+  }
   if (takes && claim.first == found_nothing) request.set_stage(Stage::stuck);
   leave_gate(heap, lanes, gate);
   return progress;

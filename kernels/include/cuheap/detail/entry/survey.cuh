@@ -7,6 +7,7 @@
 
 #include "../pages/gate.cuh"
 #include "../pages/placement.cuh"
+#include "../pages/recount.cuh"
 #include "../slabs/cursor.cuh"
 #include "../slabs/growth.cuh"
 #include "check.cuh"

@@ -3,7 +3,7 @@
 // Clearing a page's bit in the pool's set makes the page the caller's alone.
 //
 // A launch ends with pages coming back, so whoever returns them waits for nothing. It only has to
-// count them inside the gate. A survey then waits until the pool has as many as were counted.
+// count them inside the gate. A survey waits for the rest: see recount.cuh.
 #pragma once
 
 #include "gate.cuh"
@@ -58,47 +58,6 @@ CUHEAP_INLINE void leave_gate_with_pages(const Layout &heap, Lanes lanes, u32 st
   // A crowd would queue to set one bit of the summary. If it was set, it stays so: only a survey
   // could take it back, and that waits for these pages.
   pool.post(run, summary >> needed_only_now(run.first / 64 % 64) & 1);
-}
-
-// Counts the free pages in the `words` that one word of the pool's summary stands for, and leaves
-// in it just those that have some.
-CUHEAP_INLINE u32 recount_words(const PageSet &pool, u32 summary, u64 words) {
-  u32 pages = 0;
-  u64 filled = 0;
-#pragma unroll 1
-  while (words != 0) {
-    const u32 bit = lowest_bit(words) / 4 * 4;
-    u64 four[4];
-    load_four(pool.word(summary * 64 + bit), four);
-    words &= ~(15ull << bit);
-    if ((four[0] | four[1] | four[2] | four[3]) == 0) continue;
-    u32 found = 0;
-#pragma unroll
-    for (u32 k = 0; k < 4; ++k) pages += count_bits(four[k]), found |= u32(four[k] != 0) << k;
-    filled |= u64(found) << bit;
-  }
-  store(pool.summary(summary), filled);
-  return pages;
-}
-
-// Called together by the `team` that has closed the gate. Waits for the pages that are on their way
-// back, and makes the pool's summary exact. It trusts that only for its first look.
-CUHEAP_OUTLINED void settle_pool(PassedLayout passed, Group team) {
-  const Layout &heap = passed;
-  const PageSet pool(heap, pool_set);
-  const u32 words = (recorded_pages(heap) + 63) / 64;
-  u32 counted = count_pages(heap).free();
-  keep_on_stack(team, counted);
-#pragma unroll 1
-  for (bool is_first = true;; is_first = false, pause()) {
-    u32 found = 0;
-#pragma unroll 1
-    for (u32 index = team.rank(); index * 64 < words; index += team.count())
-      found += recount_words(pool, index,
-                             is_first ? load(pool.summary(index)) : bits_from(index * 64, words));
-    if (sum_over_lanes<1 << max_page_bits>(team.peers, found) >= counted) break;
-  }
-  sync_lanes(team.peers);
 }
 
 // Clears `bits` in a word of the pool, and gives the word as it was.
@@ -173,13 +132,12 @@ CUHEAP_INLINE void put_spare_back(const Layout &heap, Haul haul) {
   if (haul.spare != 0) PageSet(heap, pool_set).post(haul.index, haul.spare);
 }
 
-// Called together by `lanes`, whose claims may be empty. The part of a claim that nobody need wait
-// for. `reached` is that total as it was earlier.
+// Called together by `lanes`. The part of a claim that nobody need wait for. `reached` is that
+// total as it was earlier.
 template <class Lanes>
 CUHEAP_INLINE void finish_claim(const Layout &heap, Lanes lanes, Run claim, u32 reached) {
   const auto alike = group_within(lanes, claim.pages);
   const u32 end = claim.first + claim.pages, last_end = shuffle(lanes, end, alike.last());
-  if (claim.pages == 0) return;
   if (alike.leads()) post_add(page_count_part(heap), 0 - u64(claim.pages * alike.count()));
   // The last lane's claim is mostly the highest.
   if (reached < end && (end > last_end || alike.rank() == alike.count() - 1))
