@@ -12,6 +12,7 @@ cases! {
         every_size_class_is_reported_with_its_slot_size,
         the_validator_names_each_broken_invariant,
         stale_hints_never_mix_size_classes,
+        a_span_that_lands_above_the_rest_of_its_warp_is_listed,
     ],
     Simulator: [the_rust_mirror_matches_the_cpp_layout],
 }
@@ -94,4 +95,19 @@ fn the_rust_mirror_matches_the_cpp_layout(_: &Backend) {
     };
     compile(&claims).unwrap();
     assert_error(compile(&["sizeof(Layout) == 1".into()]), &["static assert"]);
+}
+
+/// The host lists blocks only as far as pages have been used, which is noted in steps of 64.
+fn a_span_that_lands_above_the_rest_of_its_warp_is_listed(backend: &Backend) {
+    const PAGE_BYTES: u64 = 8 * MIB / 512;
+    for _ in 0..8 {
+        let mut model = Model::new(backend, 8 * MIB);
+        let first_page = model.allocate([PAGE_BYTES])[0];
+        // Their return sends the rover back to that page, so one lane has to try again.
+        let others = model.allocate([10 * PAGE_BYTES]);
+        model.release(&others);
+        let spans = model.allocate([2 * PAGE_BYTES; 32]);
+        assert!(spans.iter().any(|span| span.0 >= first_page.0 + 64 * PAGE_BYTES));
+        model.check();
+    }
 }
