@@ -18,6 +18,7 @@ CUHEAP_INLINE u32 recount_words(const PageSet &pool, u32 summary, u64 words) {
     u64 four[4];
     load_four(pool.word(summary * 64 + bit), four);
     words &= ~(15ull << bit);
+    // With this test, `ptxas` starts both halves of the load before it waits for either.
     if ((four[0] | four[1] | four[2] | four[3]) == 0) continue;
     u32 found = 0;
 #pragma unroll
